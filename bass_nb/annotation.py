@@ -98,6 +98,17 @@ class Parse:
         words = chunk.sentences[mention.sentence].words
         return self.text[words[mention.start].start : words[mention.end - 1].end]
 
+    def opening(self, sentences: int) -> "Parse":
+        """The first sentences, with their part of the text and of each chain."""
+        chunks: list[Chunk] = []
+        for chunk in self.chunks:
+            if kept := chunk.sentences[: max(sentences, 0)]:
+                chunks.append(
+                    chunk._replace(end=kept[-1].words[-1].end, sentences=kept, chains=_cut(chunk.chains, len(kept)))
+                )
+            sentences -= len(chunk.sentences)
+        return Parse(self.text[: chunks[-1].end if chunks else 0], tuple(chunks), self.parser)
+
     def to_json(self) -> bytes:
         """The stored form."""
         return _PARSE_JSON.dump_json(self)
@@ -130,6 +141,11 @@ class Parse:
 _PARSE_JSON = TypeAdapter(Parse)
 
 # %% ../nbs/20_annotation.ipynb #c014
+def _cut(chains: tuple[Chain, ...], sentences: int) -> tuple[Chain, ...]:
+    kept = ((tuple(m for m in mentions if m.sentence < sentences), best) for mentions, best in chains)
+    return tuple(Chain(mentions, best if best < len(mentions) else 0) for mentions, best in kept if len(mentions) > 1)
+
+
 def _chunk_html(text: str, chunk: Chunk) -> str:
     if chunk.failure:
         return f"<p><em>Not parsed: {escape(chunk.failure)}</em></p>"

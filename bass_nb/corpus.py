@@ -132,6 +132,12 @@ def _ten_splits(seed: int, block: int) -> list[str]:
 _NOT_DATA = re.compile(r"(?i)(readme|licen[sc]e|dataset_(infos?|dict))(\.|$)")
 
 
+def check_outside(out: str | Path, source: str | Path) -> None:
+    """Refuse to write where a second run would read its own output."""
+    if Path(out).resolve().is_relative_to(Path(source).resolve()):
+        raise BassError(f"{out} would be read as part of {source}: write somewhere else.")
+
+
 def _parts(source: str | Path, text_columns: Sequence[str]) -> Iterator[tuple[str, str, str, Records]]:
     """For each file or split: its name in messages, its name in ids, the split that it names, and its records."""
     if str(source).startswith("hf:"):

@@ -35,14 +35,15 @@ _SCHEMA = pa.schema(
 def to_row(document: Document, item: ModelInput) -> dict[str, Any]:
     """The stored form of a document and its input."""
     return {
-        **{"id": document.id, "text": document.text, "summary": document.summary},
-        **{
-            "tokens": len(item.input_ids),
-            "nodes": len(item.adjacency),
-            "input_ids": item.input_ids,
-            "labels": item.labels,
-        },
-        **{"alignment": np.flatnonzero(item.alignment), "adjacency": np.flatnonzero(np.triu(item.adjacency, 1))},
+        "id": document.id,
+        "text": document.text,
+        "summary": document.summary,
+        "tokens": len(item.input_ids),
+        "nodes": len(item.adjacency),
+        "input_ids": item.input_ids,
+        "labels": item.labels,
+        "alignment": np.flatnonzero(item.alignment),
+        "adjacency": np.flatnonzero(np.triu(item.adjacency, 1)),
     }
 
 
@@ -87,6 +88,14 @@ class Split(Sequence[ModelInput]):
     def document(self, index: int) -> Document:
         """The id, the part of the text that was read, and the summary."""
         return Document(**self._read(index, ["id", "text", "summary"]), split=self.shards[0].parent.name)
+
+    def keep_first(self, count: int | None) -> None:
+        """Forget all but the first `count` documents."""
+        self._shard, self._row, self.lengths = self._shard[:count], self._row[:count], self.lengths[:count]
+
+    def shard_number(self, index: int) -> int:
+        """The number of the shard that holds a document."""
+        return int(self.shards[self._shard[index]].stem)
 
     def _read(self, index: int, columns: list[str]) -> dict[str, Any]:
         with pq.ParquetFile(self.shards[self._shard[index]]) as file:

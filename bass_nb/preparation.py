@@ -24,12 +24,12 @@ from typing import Any
 import loky
 
 from .alignment import InputConfig, Reader, load_tokenizer
-from .corpus import SPLITS, CorpusConfig, Fault, scan_corpus
+from .corpus import SPLITS, CorpusConfig, Fault, check_outside, scan_corpus
 from .errors import BassError
 from .parsing import PARSERS
 from .progress import progress
 from .shards import Shard, plan, prepare_shard
-from .storage import atomically, differences, only_writer, read_versioned, record_settings, write_json
+from .storage import atomically, differences, digest, only_writer, read_versioned, record_settings, write_json
 
 # %% ../nbs/44_preparation.ipynb #c005
 def _follow_parent(parent: int) -> None:
@@ -87,16 +87,17 @@ class Counts:
 
 
 def _close(folder: Path, sizes: Sequence[int]) -> Counts:
-    splits, failed = Counter(dict.fromkeys(SPLITS, 0)), 0
+    splits, failed, contents = Counter(dict.fromkeys(SPLITS, 0)), 0, []
     with atomically(folder / "failures.jsonl") as unfinished, unfinished.open("w", encoding="utf-8") as listing:
         for number in range(len(sizes)):
             outcome = read_versioned(Shard(folder, number).outcome)
             splits.update(outcome["prepared"])
+            contents.append(outcome["content"])
             failed += len(outcome["failures"])
             for failure in outcome["failures"]:
                 print(json.dumps({name: failure[name] for name in ("source", "id", "reason")}), file=listing)
     counts = Counts(sum(sizes), splits.total(), failed, dict(splits))
-    write_json(folder / "counts.json", {"format_version": 1, **asdict(counts)})
+    write_json(folder / "counts.json", {"format_version": 1, **asdict(counts), "fingerprint": digest(contents)})
     return counts
 
 # %% ../nbs/44_preparation.ipynb #c011
@@ -114,7 +115,7 @@ def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
 def _check_donor(donor: Path, settings: dict[str, Any]) -> None:
     if not (donor / "dataset.json").is_file():
         raise BassError(f"{donor} is not a prepared dataset, so it has no parses to give.")
-    needed = {"input": {"parser": settings["input"]["parser"]}, **{k: settings[k] for k in ("corpus", "shard_size")}}
+    needed = {"input": {"parser": settings["input"]["parser"]}} | {k: settings[k] for k in ("corpus", "shard_size")}
     if changed := list(differences(read_versioned(donor / "dataset.json"), needed)):
         raise BassError(f"The parses in {donor} were made with {'; '.join(changed)}.")
 
@@ -137,8 +138,7 @@ def prepare(
         raise BassError("workers and shard_size must be at least 1.")
     if workers and scheduler:
         raise BassError("Give --workers or --scheduler, not both: a cluster has its own workers.")
-    if folder.is_relative_to(Path(source).resolve()):
-        raise BassError(f"{out} lies inside the corpus, which would then read it: choose a folder outside {source}.")
+    check_outside(out, source)
     records = scan_corpus(source, corpus)
     first = list(islice(records, shard_size))  # a wrong path or column is reported before anything is written
     if len(first) < shard_size and all(isinstance(found, Fault) for found in first):

@@ -123,6 +123,14 @@ def parse_document(document: Document, reader: Reader, kept: tuple[Chunk, ...] =
     return Fault(document.source, parsed.failures[0]) if parsed.failures else parsed
 
 
+def kept_parse(folder: Path, number: int, name: str) -> Parse:
+    """The parse of the document with this id, which a shard has prepared."""
+    shard = Shard(folder, number)
+    kept = _kept_chunks(shard)
+    row = next(r for r in _read(shard.documents) if r["id"] == name and (r["conllu"] or r["digest"] in kept))
+    return from_conllu(row["conllu"]) if row["conllu"] else Parse(row["text"], kept[row["digest"]], "kept")
+
+
 @lru_cache(maxsize=1)
 def _reader(tokenizer: Path, written: int, config: InputConfig, thread: int) -> Reader:
     """Loading a tokenizer takes a quarter of a second. The unused arguments say when to load it again."""
@@ -157,5 +165,6 @@ def prepare_shard(folder: Path, number: int, config: InputConfig, parser: Parser
         if found:
             write_rows(folder / split / shard.name, found)
     prepared = {split: len(found) for split, found in rows.items()}
-    write_json(shard.outcome, {"format_version": 1, "prepared": prepared, "failures": failures})
+    content = digest([[row["id"], row["text"], row["summary"]] for found in rows.values() for row in found])
+    write_json(shard.outcome, {"format_version": 1, "prepared": prepared, "failures": failures, "content": content})
     return len(planned)

@@ -1,0 +1,45 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: demo test docs lab
+
+demo: .venv/.base
+	bass run demo --data data/patents --out runs/demo
+
+test: .venv/.dev
+	rm -rf build/exported && mkdir -p build && cp -r bass_nb build/exported
+	nbdev_export
+	@diff -r -x __pycache__ build/exported bass_nb || { echo "bass_nb/ differed from the notebooks: commit the export."; exit 1; }
+	ruff check .
+	mypy
+	OMP_NUM_THREADS=1 nbdev_test --n_workers 2 --timing
+
+# Quarto is not a Python package. We take the one on the PATH, or else conda-forge's, or else PyPI's downloader.
+CONDA := $(if $(shell command -v quarto),,$(shell command -v micromamba || command -v mamba || command -v conda))
+WITH_QUARTO := $(if $(CONDA),$(CONDA) run -p $(CURDIR)/.quarto-env)
+
+docs: .venv/.dev
+ifneq ($(CONDA),)
+	test -x .quarto-env/bin/quarto || $(CONDA) create -y -q -p $(CURDIR)/.quarto-env -c conda-forge "quarto>=1.9"
+else
+	command -v quarto || uv pip install --python .venv quarto-cli
+endif
+	$(WITH_QUARTO) nbdev_readme
+	$(WITH_QUARTO) nbdev_docs
+	@echo "Open _docs/index.html"
+
+lab: .venv/.dev
+	jupyter lab nbs
+
+.venv/bin/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "bass_nb needs Python 3.11 or later: set PYTHON.")'
+	$(PYTHON) -m venv .venv
+	.venv/bin/pip install --quiet uv
+
+.venv/.base: pyproject.toml | .venv/bin/uv
+	.venv/bin/uv pip install --python .venv -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | .venv/bin/uv
+	.venv/bin/uv pip install --python .venv -e '.[dev]'
+	touch $@ .venv/.base

@@ -1,0 +1,62 @@
+"""What the checks share."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pyarrow.parquet as pq
+
+from bass_nb.annotation import Chunk, Dependency, Sentence, Word
+
+
+def real(part, check):
+    """A path in the real data, or None after saying that `check` is skipped."""
+    if folder := os.environ.get("BASS_CORPORA"):
+        return Path(folder, part)
+    print(f"Skipped, because BASS_CORPORA is not set: {check}", file=sys.__stderr__)
+
+
+def bass(*arguments):
+    return subprocess.run([sys.executable, "-m", "bass_nb", *map(str, arguments)], capture_output=True, text=True)
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)
+    return result
+
+
+def all_gone(processes):
+    def gone(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return wait_until(lambda: all(map(gone, processes)), 30)
+
+
+def write_lines(path, records):
+    lines = (record if isinstance(record, str) else json.dumps(record) for record in records)
+    Path(path).write_text("".join(line + "\n" for line in lines))
+    return path
+
+
+def stored_rows(folder):
+    """All that training could read from a dataset."""
+    shards = sorted(path for split in ("train", "validation", "test") for path in Path(folder, split).glob("*"))
+    return [(path.parent.name, row) for path in shards for row in pq.ParquetFile(path).read().to_pylist()]
+
+
+def slow_parser(text, start, end, time_limit):
+    """Hangs each word on the one before, slowly enough for a job to be interrupted."""
+    time.sleep(0.03)
+    words = tuple(Word(*word.span(), "NN") for word in re.compile(r"\S+").finditer(text, start, end))
+    return Chunk(start, end, (Sentence(words, tuple(Dependency(i - 1, i, "dep") for i in range(1, len(words))), (0,)),))

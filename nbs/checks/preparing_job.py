@@ -1,0 +1,15 @@
+"""`bass`, with the checks' stand-in parser and, if asked, a limit on the size of the files that it can write."""
+
+import os
+import resource
+
+from checking import slow_parser
+
+from bass_nb.cli import main
+from bass_nb.parsing import PARSERS
+
+if __name__ == "__main__":
+    PARSERS["slow"] = slow_parser
+    if limit := int(os.environ.get("LARGEST_FILE", 0)):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+    main()

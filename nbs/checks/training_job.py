@@ -1,0 +1,57 @@
+"""A small training run, as a process that can be killed: training_job.py FOLDER DROPOUT [step|saving|tidying N]."""
+
+import os
+import shutil
+import signal
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from bass_nb.alignment import ModelInput
+from bass_nb.systems import build_model
+from bass_nb.training import Schedule, TrainingConfig, fit
+
+STEPS = 10  # of four documents: an epoch of twelve ends every third step
+CONFIG = TrainingConfig(STEPS, 4, new=Schedule(0.002, 2, 0.1), precision="fp32", device_batch_size=2, save_every=1)
+
+
+def random_input(random, tokens, nodes):
+    links = (random.random((nodes, nodes)) < 0.3) | np.eye(nodes, dtype=bool)
+    ids, labels = random.integers(3, 20, tokens), random.integers(3, 20, random.integers(2, 9))
+    return ModelInput(ids, random.random((nodes, tokens)) < 0.3, links | links.T, labels)
+
+
+def start(dropout):
+    torch.manual_seed(0)
+    random = np.random.default_rng(0)
+    model = build_model("bass", init="tiny", vocab_size=20, dropout=dropout, attention_dropout=dropout)
+    return model, [random_input(random, 5 + i, 2 + i % 5) for i in range(12)]
+
+
+def final_weights(folder):
+    return load_file(Path(folder, f"checkpoint-{STEPS}/model.safetensors"))
+
+
+def die_when(function, condition):
+    def wrapped(*arguments, **options):
+        if condition(*arguments):
+            os.kill(os.getpid(), signal.SIGKILL)
+        return function(*arguments, **options)
+
+    return wrapped
+
+
+if __name__ == "__main__":
+    folder, dropout, moment, step, *_ = *sys.argv[1:], None, None
+    model, inputs = start(float(dropout))
+    if moment == "step":
+        model.forward = die_when(model.forward, lambda: Path(folder, f"checkpoint-{step}/complete").exists())
+    elif moment == "saving":  # the weights and the optimizer are written, the rest is not
+        torch.save = die_when(torch.save, lambda _, path: f"checkpoint-{step}/scheduler" in str(path))
+    elif moment == "tidying":
+        shutil.rmtree = die_when(shutil.rmtree, lambda path: str(path).endswith(f"checkpoint-{step}"))
+    fit(model, inputs, folder, replace(CONFIG, validate_every=4), inputs[:3])

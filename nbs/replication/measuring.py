@@ -1,0 +1,77 @@
+"""What the replication notebooks share: the real corpora, the results folder and the machine."""
+
+import json
+import os
+import platform
+import re
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from bass_nb.storage import read_versioned
+
+RESULTS = Path(__file__).parents[2] / "data" / "results"
+
+
+def real(part: str) -> Path:
+    """A path in the folder of real data that BASS_CORPORA names."""
+    return Path(os.environ["BASS_CORPORA"], part)
+
+
+def save(name: str, **figures: Any) -> None:
+    """Record figures, with the machine and the libraries behind them."""
+    cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    machine = f"{cpu[1] if cpu else platform.machine()}, {os.cpu_count()} cores"
+    libraries = {library: version(library) for library in ("torch", "transformers")}
+    content = {"format_version": 1, "machine": machine, "libraries": libraries, **figures}
+    (RESULTS / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
+
+
+def load(name: str) -> dict[str, Any]:
+    """What `save` recorded."""
+    return read_versioned(RESULTS / f"{name}.json")
+
+
+def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
+    """The seconds that a call takes, and its result."""
+    start = time.perf_counter()
+    result = work(*arguments, **options)
+    return time.perf_counter() - start, result
+
+
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Pin every thread of this process, and so each child that it starts, to one core."""
+    allowed = os.sched_getaffinity(0)
+
+    def pin(cores: set[int]) -> None:
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), cores)
+
+    pin({min(allowed)})
+    try:
+        yield
+    finally:
+        pin(allowed)
+
+
+def peak_megabytes(process: int) -> float:
+    """The most memory that a running process has held."""
+    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
+    return int(peak[1]) * 1024 / 1e6 if peak else 0.0
+
+
+def verdict(met: bool) -> str:
+    """A table's word for a target."""
+    return "met" if met else "MISSED"
+
+
+def graph_parts(nodes: dict, edges: Any) -> dict[str, set]:
+    """A graph's phrases, nodes and undirected links, in a form that does not depend on how nodes are numbered."""
+    phrases = {key: frozenset(frozenset(map(tuple, phrase)) for phrase in node) for key, node in nodes.items()}
+    name = {key: min(span for phrase in node for span in phrase) for key, node in phrases.items()}
+    links = {frozenset((name[edge[0]], name[edge[1]])) for edge in edges if edge[0] != edge[1]}
+    return {"phrases": set().union(*phrases.values()), "nodes": set(phrases.values()), "links": links}
