@@ -1,6 +1,9 @@
 PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
+# Without cached bytecode, every import of torch and transformers takes several times as long.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test docs lab
 
 demo: .venv/.base

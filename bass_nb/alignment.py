@@ -129,8 +129,9 @@ class Reader:
         graph = build_graph(parsed, self.config.variant, self.config.unify, self.config.phrases)
         alignment = align(graph, offsets)
         kept = np.concatenate([[0], np.flatnonzero(alignment.any(axis=1))])
+        adjacency = augment(graph)[kept][:, kept].toarray() if len(kept) > 1 else np.ones((1, 1), dtype=bool)
         labels = None if summary is None else self._tokens(summary, self.config.max_summary_tokens)[0]
-        return ModelInput(ids, alignment[kept], augment(graph)[kept][:, kept].toarray(), labels)
+        return ModelInput(ids, alignment[kept], adjacency, labels)
 
     def __call__(self, text: str | Sequence[str], summary: str | None = None) -> ModelInput:
         """Parse and encode a text, or several documents as one input."""

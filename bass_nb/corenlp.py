@@ -44,7 +44,8 @@ class Pipeline:
     time_limit: float
 
 
-FAST = Pipeline({"annotators": "tokenize,ssplit,pos,depparse"}, heap="1g", time_limit=60)
+# The parser caches part of its network's work for each word that it has met; a larger cache changes no parse.
+FAST = Pipeline({"annotators": "tokenize,ssplit,pos,depparse", "depparse.numCached": "40000"}, heap="1g", time_limit=60)
 PAPER = Pipeline(
     {
         "annotators": "tokenize,ssplit,pos,lemma,ner,parse,coref",

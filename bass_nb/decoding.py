@@ -155,11 +155,11 @@ def search(
         totals, parents = best.masked_fill(ends, -math.inf).gather(1, chosen), origins.gather(1, chosen)
         sequences = candidates.take_along_dim(chosen[..., None], dim=1)
         rows = []
-        for row, (total, leader) in enumerate(zip(totals[:, 0].tolist(), sequences[:, 0, 1:].tolist(), strict=True)):
+        for row, (total, ids) in enumerate(zip(totals[:, 0].tolist(), sequences[:, 0, 1:].tolist(), strict=True)):
             if math.isnan(total):
                 raise BassError("The model gives NaN, so its weights are damaged.")
             if total > -math.inf:
-                unfinished[active[row]] = Hypothesis(leader, config.score(total, length), False)
+                unfinished[active[row]] = Hypothesis(ids, config.score(total, length), False)
             if not config.is_settled([hypothesis.score for hypothesis in finished[active[row]]], total, length):
                 rows.append(row)
         if not rows:
@@ -168,7 +168,9 @@ def search(
             kept, active = torch.tensor(rows, device=device), [active[row] for row in rows]
             sequences, parents, totals = sequences[kept], parents[kept], totals[kept]
             decoder.keep(kept)
-    return [max(found, key=lambda h: h.score, default=rest) for found, rest in zip(finished, unfinished, strict=True)]
+    for found, leader in zip(finished, unfinished, strict=True):
+        found += [leader] if len(leader.tokens) == config.max_tokens or not found else []
+    return [max(found, key=lambda hypothesis: hypothesis.score) for found in finished]
 
 # %% ../nbs/61_decoding.ipynb #c019
 class _PackedLinear(torch.overrides.TorchFunctionMode):

@@ -40,6 +40,7 @@ class BassConfig(PreTrainedConfig):
     dropout: float = 0.1
     attention_dropout: float = 0.1
     label_smoothing: float = 0.1
+    initializer_range: float = 0.02
 
     vocab_size: int = 50265
     max_input_tokens: int = 1024

@@ -103,7 +103,7 @@ def _config(system: str, encoder: Any, max_tokens: int, settings: dict[str, Any]
         for k, v in json.loads(encoder.to_json_string()).items()
         if not k.startswith(("_", "task_", "id2", "label2"))
     }
-    config.encoder_settings = kept | changes | {"vocab_size": config.vocab_size}
+    config.encoder_settings = kept | changes | {"vocab_size": config.vocab_size, "use_cache": False}
     return config
 
 # %% ../nbs/53_systems.ipynb #c009
@@ -177,7 +177,7 @@ def build_model(system: str = "bass", init: str | None = None, max_tokens: int =
         raise BassError(f"max_tokens must be 3 to 3,072, not {max_tokens:,}.")
     init = str(init or ("random" if system == "transs2s" else _ROBERTA))
     if init == "tiny":
-        toy = {"decoder_layers": 2, "heads": 2, "feed_forward": 64}
+        toy = {"decoder_layers": 2, "heads": 2, "feed_forward": 64, "initializer_range": 0.15}
         return Bass(_config(system, transformers.RobertaConfig(**_BASE, **_TINY), max_tokens, toy | settings)).eval()
     if init == "random":
         encoder = transformers.RobertaConfig(**_BASE, **(_PLAIN if system == "transs2s" else {}))

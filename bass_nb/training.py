@@ -191,7 +191,7 @@ def _arguments(config: TrainingConfig, folder: Path, validate: bool) -> Training
         per_device_train_batch_size=at_once,
         per_device_eval_batch_size=at_once,
         gradient_accumulation_steps=share // at_once,
-        gradient_checkpointing=config.gradient_checkpointing,
+        activation_checkpointing=config.gradient_checkpointing,
         max_grad_norm=config.max_grad_norm,
         bf16=config.precision == "bf16" or (config.precision == "auto" and _has_bf16()),
         fp16=config.precision == "fp16",

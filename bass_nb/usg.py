@@ -15,7 +15,7 @@ import networkx as nx
 
 from .annotation import Parse
 from .errors import check_name
-from .phrase_graph import PhraseGraph
+from .phrase_graph import Phrase, PhraseGraph
 
 # %% ../nbs/32_usg.ipynb #c009
 @dataclass(frozen=True)
@@ -95,22 +95,23 @@ def delete_function_words(graph: PhraseGraph, node: int, leaves_only: bool) -> N
 # %% ../nbs/32_usg.ipynb #c028
 def _walk(graph: PhraseGraph) -> Iterator[tuple[int, bool]]:
     """Depth first from each root: `(node, False)` on the way down and `(node, True)` on the way up."""
-    stack, entered = [(root, False) for root in reversed(graph.roots)], set()
+    stack, entered, nodes = [(root, False) for root in reversed(graph.roots)], set(), graph.phrases
     while stack:
         node, returning = stack.pop()
-        if node not in graph or (node in entered and not returning):
+        if node not in nodes or (node in entered and not returning):
             continue
         entered.add(node)
         yield node, returning
-        if not returning and node in graph:
+        if not returning and node in nodes:
             stack.append((node, True))
-            stack += [(dependent, False) for dependent, _ in sorted(graph.outgoing[node], reverse=True)]
+            for dependent, _ in sorted(graph.outgoing[node], reverse=True):
+                stack.append((dependent, False))
 
 
 def rules_bottom_up(graph: PhraseGraph, labels: Labels) -> None:
     """Apply each node's rule after those of its dependents."""
     for node, returning in _walk(graph):
-        if returning:
+        if returning and (graph.outgoing[node] or graph.words[node].tag.startswith("VB")):  # most words are leaves
             apply_rule(graph, node, labels)
             delete_function_words(graph, node, leaves_only=True)
 
@@ -139,7 +140,7 @@ def cut_mentions(graph: PhraseGraph, labels: Labels) -> None:
     """Merge each mention's words without their edges, and make every later mention a leaf."""
     later_heads: set[int] = set()
     for chain in graph.chains:
-        kept: dict[int, list[int]] = {}
+        kept: dict[int, Phrase] = {}
         for mention in chain.mentions:
             head, span = graph.locate(mention)
             if head not in graph or head in later_heads:
@@ -221,8 +222,7 @@ def build_graph(parsed: Parse, variant: str = "ppr", unify: str = "chunk", phras
     check_name("variant", variant, VARIANTS)
     check_name("reach for unify", unify, ("chunk", "document", "all"))
     check_name("choice of phrases", phrases, ("all", "first"))
-    result = SemanticGraph(text=parsed.text, parser=parsed.parser, variant=variant)
-    numbers: dict[tuple[int, str], int] = {}
+    nodes: dict[tuple[int, str], tuple[int, list[list[tuple[int, int]]]]] = {}  # (scope, text): number, phrases
     edges: dict[tuple[int, int, str], None] = {}
     for position, chunk in enumerate(parsed.chunks):
         graph = PhraseGraph(parsed.text, chunk)
@@ -231,16 +231,13 @@ def build_graph(parsed: Parse, variant: str = "ppr", unify: str = "chunk", phras
         scope = {"chunk": position, "document": chunk.document, "all": 0}[unify]
         number = {}
         for node in sorted(graph.phrases):
-            text = graph.text(node)
-            number[node] = numbers.setdefault((scope, text), len(numbers))
-            if number[node] == len(result):
-                result.add_node(number[node], text=text, phrases=[])
-            spans = (tuple(sorted({graph.words[word][:2] for word in phrase})) for phrase in graph.phrases[node])
-            result.nodes[number[node]]["phrases"] += map(list, dict.fromkeys(spans))
+            number[node], found = nodes.setdefault((scope, graph.text(node)), (len(nodes), []))
+            for phrase in dict.fromkeys(graph.phrases[node]):
+                found.append(sorted({graph.words[word][:2] for word in phrase}))
         edges |= {(number[n], number[d], label): None for n in number for d, label in sorted(graph.outgoing[n])}
+    result = SemanticGraph(text=parsed.text, parser=parsed.parser, variant=variant)
+    for (_, text), (node, found) in nodes.items():
+        result.add_node(node, text=text, phrases=found[:1] if phrases == "first" else found)
     for head, dependent, label in edges:
         result.add_edge(head, dependent, label=label)
-    if phrases == "first":
-        for _, kept in result.nodes(data="phrases"):
-            del kept[1:]
     return result
