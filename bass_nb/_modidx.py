@@ -197,6 +197,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                'bass_nb.model.Bass.encode': ('model.html#bass.encode', 'bass_nb/model.py'),
                                'bass_nb.model.Bass.forward': ('model.html#bass.forward', 'bass_nb/model.py'),
                                'bass_nb.model.Bass.get_input_embeddings': ('model.html#bass.get_input_embeddings', 'bass_nb/model.py'),
+                               'bass_nb.model.Bass.layers': ('model.html#bass.layers', 'bass_nb/model.py'),
                                'bass_nb.model.DecoderInput': ('model.html#decoderinput', 'bass_nb/model.py'),
                                'bass_nb.model.DecoderInput.__init__': ('model.html#decoderinput.__init__', 'bass_nb/model.py'),
                                'bass_nb.model.DecoderInput.forward': ('model.html#decoderinput.forward', 'bass_nb/model.py'),

@@ -6,6 +6,7 @@
 __all__ = ['main']
 
 # %% ../nbs/90_cli.ipynb #c003
+import io
 import json
 import sys
 import textwrap
@@ -215,6 +216,8 @@ def main() -> None:
     from bass_nb.progress import show_progress
 
     show_progress()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
     try:
         app(prog_name="bass")
     except (BassError, OSError) as error:

@@ -108,6 +108,7 @@ def _phrases(text: str, sentence: Sentence, number: int) -> Iterator[_Phrase]:
     words = sentence.words
     forms = [text[word.start : word.end].lower() for word in words]
     takes_clause = {word.head for word in words if word.relation.startswith(("ccomp", "xcomp", "csubj"))}
+    takes_clause |= {i - 1 for i, form in enumerate(forms) if form in ("that", "whether")}
     for i, word in enumerate(words):
         if word.tag.startswith("PRP") and (person := _PRONOUNS.get(forms[i])):
             impersonal = word.head in takes_clause and (word.relation == "nsubj:pass" or words[word.head].tag == "JJ")

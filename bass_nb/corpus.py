@@ -25,7 +25,7 @@ from .records import Records, column_key, file_format, file_records, hub_records
 
 # %% ../nbs/10_corpus.ipynb #c006
 _ENTITY = re.compile(r"& ?(# ?[xX]?[0-9a-fA-F]{1,7}|\w{2,32}) ?;")
-_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ud800-\udfff]")
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ud800-\udfff]")
 _BROKEN_AT_HYPHEN = re.compile(r"-(?<=\w-)[ \t]*\r?\n[ \t]*(?=\w)")
 
 
@@ -97,7 +97,7 @@ def _cell(record: dict[str, Any], chosen: str | None, usual: Sequence[str]) -> s
     if not isinstance(value, str | None):
         raise ValueError(f"'{name}' holds {type(value).__name__}, not text")
     if value and re.search(r"[\x00\udc80-\udcff]", value):
-        raise ValueError("the text is not UTF-8: save the file as UTF-8")
+        raise ValueError("the text holds NUL or bytes that are not UTF-8: save the file as UTF-8 text")
     return clean(value or "") or None
 
 

@@ -93,7 +93,7 @@ class CachedDecoder:
                 KeysValues(keys.contiguous(), values.contiguous(), mask)
                 for keys, values, mask in layer.project(text, graph)
             ]
-            for layer in model.decoder_layers
+            for layer in model.layers()
         ]
         self.histories = [History() for _ in model.decoder_layers]
         self.itself = torch.eye(beams, dtype=torch.bool, device=model.device)
@@ -180,7 +180,7 @@ class _PackedLinear(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is not F.linear or kwargs or args[0].dtype != torch.float32:
             return function(*args, **kwargs or {})
-        states, weight, bias = (*args, None)[:3]
+        states, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
         rows = states.numel() // states.shape[-1]
         if rows <= 128:  # more rows than that are an encoder's, which uses each matrix once
             if weight not in self.packed:

@@ -8,7 +8,7 @@ __all__ = ['Bass']
 # %% ../nbs/52_model.ipynb #c003
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -75,7 +75,7 @@ class GraphEncoder(nn.Module):
         self.layers = nn.ModuleList(GraphLayer(config) for _ in range(config.graph_layers))
 
     def forward(self, text: Source, alignment: Tensor | None, adjacency: Tensor | None, recompute: bool) -> Source:
-        config = self.config
+        config: Any = self.config
         if config.graph == "tokens":
             return Source(self._layers(text.states, text.mask, recompute), text.mask)
         if alignment is None or adjacency is None:
@@ -120,6 +120,10 @@ class Bass(PreTrainedModel):
         """The word embeddings, which the encoder and both ends of the decoder share."""
         return self.text_encoder.get_input_embeddings()
 
+    def layers(self) -> list[DecoderLayer]:
+        """The decoder's layers."""
+        return cast(list[DecoderLayer], list(self.decoder_layers))
+
     def encode(
         self,
         input_ids: Tensor,
@@ -156,7 +160,7 @@ class Bass(PreTrainedModel):
         embeddings = self.get_input_embeddings().weight
         positions = torch.arange(decoder_input_ids.shape[1], device=input_ids.device)
         states = self.decoder_input(F.embedding(decoder_input_ids, embeddings), positions)
-        for layer in self.decoder_layers:
+        for layer in self.layers():
             states = _run(layer, self.gradient_checkpointing and self.training, states, layer.project(text, graph))
         logits = self.decoder_output(states, embeddings)
         if labels is None:

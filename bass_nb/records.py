@@ -51,7 +51,7 @@ def _json_lines(file: IO[str]) -> Records:
 def _json(path: Path, file: IO[str]) -> Records:
     first = next((line.strip() for line in iter(lambda: file.readline(1 << 16), "") if line.strip()), "")
     file.seek(0)
-    if first != "{" and not first.startswith("["):
+    if not re.match(r"\[\s*($|\{|\])", first) and (first != "{" or file_format(path) == "lines"):
         yield from _json_lines(file)
         return
     try:
@@ -183,9 +183,7 @@ def file_records(path: Path, text_columns: Collection[str]) -> Records:
         return
     try:
         with _open(path) as file:
-            if kind == "lines":
-                yield from _json_lines(file)
-            elif kind == "json":
+            if kind in ("lines", "json"):
                 yield from _json(path, file)
             elif kind == "table":
                 yield from _table(path, file, text_columns)

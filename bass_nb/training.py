@@ -7,7 +7,6 @@ __all__ = ['Schedule', 'TrainingConfig', 'parameter_groups', 'fit']
 
 # %% ../nbs/60_training.ipynb #c003
 import logging
-import math
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
