@@ -135,5 +135,7 @@ def summarize(
                 elif split in (None, found.split):
                     yield found, data_name(source), partial(encode, found)
 
+    if next(jobs(), None) is None:
+        raise BassError(str(unreadable[0]) if unreadable else f"There is no {split or 'such'} document to summarize.")
     failed = write_summaries(summarizer, jobs, Path(out) if out else None, batch_size)
     return unreadable + failed

@@ -92,9 +92,11 @@ def _noun_phrase(sentence: Sentence, forms: Sequence[str], number: int, noun: in
 
 def _modifies(sentence: Sentence, index: int, noun: int, head: int) -> bool:
     word = sentence.words[index]
-    if word.head in (noun, head):
-        return word.relation.startswith(_BEFORE_NOUN) or word.tag == "HYPH"
-    return index < word.head < noun and _modifies(sentence, word.head, noun, head) or word.tag == "POS"
+    if word.tag == "POS":
+        return True
+    while index < word.head < noun:
+        index, word = word.head, sentence.words[word.head]
+    return word.head in (noun, head) and (word.relation.startswith(_BEFORE_NOUN) or word.tag == "HYPH")
 
 
 def _owns(sentence: Sentence, forms: Sequence[str], index: int) -> bool:

@@ -8,10 +8,10 @@ __all__ = ['SPLITS', 'clean', 'Document', 'Fault', 'CorpusConfig', 'scan_corpus'
 # %% ../nbs/10_corpus.ipynb #c004
 import html
 import html.entities
+import math
 import random
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -25,7 +25,9 @@ from .records import Records, column_key, file_format, file_records, hub_records
 
 # %% ../nbs/10_corpus.ipynb #c006
 _ENTITY = re.compile(r"& ?(# ?[xX]?[0-9a-fA-F]{1,7}|\w{2,32}) ?;")
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ud800-\udfff]")
+_INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]"
+)
 _BROKEN_AT_HYPHEN = re.compile(r"-(?<=\w-)[ \t]*\r?\n[ \t]*(?=\w)")
 
 
@@ -160,10 +162,8 @@ def _parts(source: str | Path, text_columns: Sequence[str]) -> Iterator[tuple[st
 def scan_corpus(source: str | Path, config: CorpusConfig | None = None) -> Iterator[Document | Fault]:
     """Every record of a file, a folder or `hf:NAME`, as a document or as the reason why it is none."""
     config = config or CorpusConfig()
-    limits = dict(
-        zip(SPLITS, (config.train_documents, config.validation_documents, config.test_documents), strict=True)
-    )
-    taken: Counter[str] = Counter()
+    limits = (config.train_documents, config.validation_documents, config.test_documents)
+    room = {split: math.inf if limit is None else limit for split, limit in zip(SPLITS, limits, strict=True)}
     position = -1
     for origin, name, named, records in _parts(
         source, [column_key(config.text_column)] if config.text_column else _TEXT
@@ -174,9 +174,13 @@ def scan_corpus(source: str | Path, config: CorpusConfig | None = None) -> Itera
             found = Fault(place, record) if isinstance(record, str) else _document(record, place, default_id, config)
             own = "" if config.resplit else getattr(found, "split", "") or named
             split = own or _ten_splits(config.split_seed, position // 10)[position % 10]
-            taken[split] += 1
-            if (limit := limits[split]) is None or taken[split] <= limit:
+            room[split] -= 1
+            if room[split] >= 0:
                 yield found if isinstance(found, Fault) else replace(found, split=split)
+            if max(room.values()) <= 0:
+                return
+            if room[split] <= 0 and own and isinstance(found, Document) and not found.split:
+                break  # the rest of this file belongs to a split that is full
     if position < 0:
         raise BassError(f"{source} holds no document.")
 

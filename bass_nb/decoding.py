@@ -82,22 +82,29 @@ class Decoder(Protocol):
         """Go on with only these documents."""
 
 
+def _stack(parts: Sequence[KeysValues]) -> KeysValues:
+    """Single documents' keys and values as one padded batch, with each head's rows together in memory."""
+    first, lengths = parts[0].keys, [part.keys.shape[2] for part in parts]
+    keys, values = first.new_zeros(2, len(parts), first.shape[1], max(lengths), first.shape[3])
+    for row, (part, length) in enumerate(zip(parts, lengths, strict=True)):
+        keys[row, :, :length], values[row, :, :length] = part.keys[0], part.values[0]
+    mask = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).to(first.device)
+    return KeysValues(keys, values, None if len(set(lengths)) == 1 else mask[:, None, None])
+
+
 class CachedDecoder:
     """A `Bass` model, one token at a time."""
 
-    def __init__(self, model: Bass, batch: dict[str, Tensor], beams: int) -> None:
+    def __init__(self, model: Bass, inputs: Sequence[ModelInput], beams: int) -> None:
         self.model, self.embeddings = model, model.get_input_embeddings().weight
-        text, graph = model.encode(**batch)
-        self.document = [
-            [
-                KeysValues(keys.contiguous(), values.contiguous(), mask)
-                for keys, values, mask in layer.project(text, graph)
-            ]
-            for layer in model.layers()
-        ]
+        # One at a time: the encoder gains nothing from a batch, and would spend time on its padding.
+        batches = (collate([replace(item, labels=None)]) for item in inputs)
+        encoded = [model.encode(**{name: t.to(model.device) for name, t in batch.items()}) for batch in batches]
+        projected = ([layer.project(*sources) for sources in encoded] for layer in model.layers())
+        self.document = [[_stack(parts) for parts in zip(*layer, strict=True)] for layer in projected]
         self.histories = [History() for _ in model.decoder_layers]
         self.itself = torch.eye(beams, dtype=torch.bool, device=model.device)
-        self.ancestors = self.itself.new_zeros(len(text.states), beams, 0)
+        self.ancestors = self.itself.new_zeros(len(inputs), beams, 0)
 
     def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
         position = torch.tensor([self.ancestors.shape[2] // tokens.shape[1]], device=tokens.device)
@@ -208,10 +215,9 @@ def beam_search(
         return []
     if 0 < settings.learned_positions < config.max_tokens:
         raise BassError(f"This model can write at most {settings.learned_positions} tokens: lower max_tokens.")
-    batch = {name: t.to(model.device) for name, t in collate(inputs, settings.pad_token_id).items() if name != "labels"}
     marks = Marks(settings.decoder_start_token_id, settings.eos_token_id, settings.first_token_id)
     try:
         with torch.inference_mode(), packed or packed_weights(model):
-            return search(CachedDecoder(model.eval(), batch, config.beams), len(inputs), marks, config, model.device)
+            return search(CachedDecoder(model.eval(), inputs, config.beams), len(inputs), marks, config, model.device)
     finally:
         model.train(was_training)

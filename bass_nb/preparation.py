@@ -12,7 +12,7 @@ import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, as_completed
 from contextlib import closing
 from dataclasses import asdict, dataclass
@@ -24,7 +24,7 @@ from typing import Any
 import loky
 
 from .alignment import InputConfig, Reader, load_tokenizer
-from .corpus import SPLITS, CorpusConfig, Fault, check_outside, scan_corpus
+from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, scan_corpus
 from .errors import BassError
 from .parsing import PARSERS
 from .progress import progress
@@ -112,6 +112,16 @@ def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
             unfinished.write_text(reader.tokenizer.to_str(), encoding="utf-8")
 
 
+def _readable(records: Iterator[Document | Fault]) -> Iterator[Document | Fault]:
+    """The same records, unless the first thousand all fail, as they do when a column is misnamed."""
+    first: list[Document | Fault] = []
+    for found in islice(records, 1000):
+        first.append(found)
+        if isinstance(found, Document):
+            return chain(first, records)
+    raise BassError(str(first[0]) if first else "The limits on the splits leave no document.")
+
+
 def _check_donor(donor: Path, settings: dict[str, Any]) -> None:
     if not (donor / "dataset.json").is_file():
         raise BassError(f"{donor} is not a prepared dataset, so it has no parses to give.")
@@ -139,10 +149,7 @@ def prepare(
     if workers and scheduler:
         raise BassError("Give --workers or --scheduler, not both: a cluster has its own workers.")
     check_outside(out, source)
-    records = scan_corpus(source, corpus)
-    first = list(islice(records, shard_size))  # a wrong path or column is reported before anything is written
-    if len(first) < shard_size and all(isinstance(found, Fault) for found in first):
-        raise BassError(str(first[0]) if first else f"The limits on the splits leave no document of {source}.")
+    records = _readable(scan_corpus(source, corpus))
     reader = Reader(load_tokenizer(tokenizer), config)
     recorded = {name: value for name, value in asdict(config).items() if name != "time_limit"}
     settings = {
@@ -158,7 +165,7 @@ def prepare(
         _claim(folder, settings, reader)
         sizes = []
         with progress("Reading", "documents") as advance:
-            for size in plan(chain(first, records), folder, reader, shard_size, retry):
+            for size in plan(records, folder, reader, shard_size, retry):
                 sizes.append(size)
                 advance(size)
         left = [number for number in range(len(sizes)) if not Shard(folder, number).outcome.exists()]

@@ -119,7 +119,12 @@ def parse_document(document: Document, reader: Reader, kept: tuple[Chunk, ...] =
         except BassError as error:
             return Fault(document.source, str(error))
     reach = len(reader.opening(document.text))
-    parsed = reader.parse(document.text, [chunk for chunk in kept if chunk.end <= reach])
+    try:
+        parsed = reader.parse(document.text, [chunk for chunk in kept if chunk.end <= reach])
+    except (BassError, OSError):
+        raise
+    except Exception as error:  # a parser that chokes on one text would otherwise block its shard for ever
+        return Fault(document.source, f"the parser raised {error!r}")
     return Fault(document.source, parsed.failures[0]) if parsed.failures else parsed
 
 
