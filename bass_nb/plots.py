@@ -65,7 +65,7 @@ def _canvas(width: float, height: float) -> tuple[Plot, Axes]:
 
 
 def _write(axes: Axes, x: float, y: float, text: str, **style: Any) -> None:
-    axes.text(x, y, text, **{"ha": "center", "va": "center", "color": INK, "zorder": 4, **style}, parse_math=False)
+    axes.text(x, y, text, parse_math=False, **{"ha": "center", "va": "center", "color": INK, "zorder": 4} | style)
 
 
 def _box(axes: Axes, left: float, top: float, text: str, fill: str) -> None:
@@ -180,9 +180,8 @@ class _Forest:
         self.lefts: dict[_Item, float] = {}
         rows: list[list[_Item]] = []
         for item in self.items:
-            self.lefts[item] = (
-                6 if item.parent is None else self.fork(item.parent) + _width(item.label, _LABEL_SIZE) + 14
-            )
+            label = _width(item.label, _LABEL_SIZE)
+            self.lefts[item] = 6 if item.parent is None else self.fork(item.parent) + label + 14
             if not rows or rows[-1][-1].node != item.parent or item.parent in self.targets:
                 rows.append([])
             rows[-1].append(item)
