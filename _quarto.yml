@@ -7,6 +7,8 @@ project:
     - replication/*.ipynb
     - "!checks/"
 
+filters: [readme_links.lua]
+
 format:
   html:
     theme: cosmo

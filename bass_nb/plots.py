@@ -65,7 +65,8 @@ def _canvas(width: float, height: float) -> tuple[Plot, Axes]:
 
 
 def _write(axes: Axes, x: float, y: float, text: str, **style: Any) -> None:
-    axes.text(x, y, text, parse_math=False, **{"ha": "center", "va": "center", "color": INK, "zorder": 4} | style)
+    style = {"ha": "center", "va": "center", "color": INK, "zorder": 4, **style}
+    axes.text(x, y, text, parse_math=False, **style)
 
 
 def _box(axes: Axes, left: float, top: float, text: str, fill: str) -> None:
