@@ -17,7 +17,7 @@ format:
     html-math-method: mathml
     css: styles.css
     grid:
-      body-width: 920px
+      body-width: 980px
       sidebar-width: 260px
 
 website:
@@ -33,20 +33,54 @@ website:
       - section: Guides
         contents: guides/*.ipynb
       - section: Groundwork
-        contents: [01_errors.ipynb, 02_storage.ipynb, 03_progress.ipynb]
+        contents:
+          - 01_errors.ipynb
+          - 02_storage.ipynb
+          - 03_progress.ipynb
       - section: Text
-        contents: [09_records.ipynb, 10_corpus.ipynb]
+        contents:
+          - 09_records.ipynb
+          - 10_corpus.ipynb
       - section: Parses
-        contents: "2*.ipynb"
+        contents:
+          - 20_annotation.ipynb
+          - 21_corenlp.ipynb
+          - 22_universal.ipynb
+          - 23_coreference.ipynb
+          - 24_parsing.ipynb
       - section: Graphs
-        contents: "3*.ipynb"
+        contents:
+          - 30_phrase_graph.ipynb
+          - 31_plots.ipynb
+          - 32_usg.ipynb
       - section: Model inputs
-        contents: "4*.ipynb"
+        contents:
+          - 40_augmentation.ipynb
+          - 41_alignment.ipynb
+          - 42_dataset.ipynb
+          - 43_shards.ipynb
+          - 44_preparation.ipynb
       - section: The model
-        contents: "5*.ipynb"
+        contents:
+          - 50_attention.ipynb
+          - 51_layers.ipynb
+          - 52_model.ipynb
+          - 53_systems.ipynb
       - section: Training and decoding
-        contents: "6*.ipynb"
+        contents:
+          - 60_training.ipynb
+          - 61_decoding.ipynb
+          - 62_summarizer.ipynb
+          - 63_bulk.ipynb
+          - 64_graph_task.ipynb
       - section: Runs and commands
-        contents: [70_evaluation.ipynb, 75_presets.ipynb, 76_report.ipynb, 81_experiment.ipynb, 82_graph_files.ipynb, 90_cli.ipynb, 91_main.ipynb]
+        contents:
+          - 70_evaluation.ipynb
+          - 75_presets.ipynb
+          - 76_report.ipynb
+          - 81_experiment.ipynb
+          - 82_graph_files.ipynb
+          - 90_cli.ipynb
+          - 91_main.ipynb
       - section: What we measured
         contents: replication/*.ipynb
