@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 
 from checking import slow_parser
 
@@ -9,6 +10,7 @@ from bass_nb.cli import main
 from bass_nb.parsing import PARSERS
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell makes its background jobs ignore Ctrl-C
     PARSERS["slow"] = slow_parser
     if limit := int(os.environ.get("LARGEST_FILE", 0)):
         resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
