@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Without cached bytecode, every import of torch and transformers takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs lab
+.PHONY: demo test docs check lab
 
 demo: .venv/.base
 	bass run demo --data data/patents --out runs/demo
@@ -29,7 +29,13 @@ else
 endif
 	$(WITH_QUARTO) nbdev_readme
 	$(WITH_QUARTO) nbdev_docs
+	bass graph data/parses/valve.json -o _docs/valve.html
 	@echo "Open _docs/index.html"
+
+check: docs
+	python nbs/checks/site_links.py
+	python nbs/checks/guide_commands.py
+	nbs/checks/installed.sh
 
 lab: .venv/.dev
 	jupyter lab nbs

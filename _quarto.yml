@@ -73,14 +73,30 @@ website:
           - 62_summarizer.ipynb
           - 63_bulk.ipynb
           - 64_graph_task.ipynb
+      - section: Scores
+        contents:
+          - 65_baselines.ipynb
+          - 66_metrics.ipynb
+          - 67_bertscore.ipynb
+          - 68_bootstrap.ipynb
+          - 69_summary_files.ipynb
+          - 70_evaluation.ipynb
+          - 71_tables.ipynb
+      - section: Inside a trained model
+        contents:
+          - 72_probes.ipynb
+          - 73_explanation.ipynb
       - section: Runs and commands
         contents:
-          - 70_evaluation.ipynb
           - 75_presets.ipynb
           - 76_report.ipynb
+          - 80_explorer.ipynb
           - 81_experiment.ipynb
           - 82_graph_files.ipynb
+          - 83_ablation_results.ipynb
+          - 84_ablation.ipynb
           - 90_cli.ipynb
           - 91_main.ipynb
       - section: What we measured
         contents: replication/*.ipynb
+      - 92_reference.ipynb

@@ -22,7 +22,7 @@ from .augmentation import augment
 from .errors import BassError, check_name
 from .parsing import PARSERS, join_parses, parse
 from .storage import digest
-from .usg import VARIANTS, build_graph
+from .usg import VARIANTS, SemanticGraph, build_graph
 
 # %% ../nbs/41_alignment.ipynb #c005
 def align(graph: nx.MultiDiGraph, offsets: Sequence[tuple[int, int]]) -> np.ndarray:
@@ -123,11 +123,15 @@ class Reader:
         max_words = None if self._max_chunks else max(len(read.split()), 1)
         return parse(text, self.config.parser, max_words, self._max_chunks, self.config.time_limit, kept)
 
-    def encode(self, parsed: Parse, summary: str | None = None) -> ModelInput:
-        """Build, augment and align the graph of a parse."""
+    def aligned(self, parsed: Parse) -> tuple[np.ndarray, SemanticGraph, np.ndarray]:
+        """The token ids, the graph and C, with a row even for the nodes beyond the cut."""
         ids, offsets = self._tokens(parsed.text, self.config.max_tokens)
         graph = build_graph(parsed, self.config.variant, self.config.unify, self.config.phrases)
-        alignment = align(graph, offsets)
+        return ids, graph, align(graph, offsets)
+
+    def encode(self, parsed: Parse, summary: str | None = None) -> ModelInput:
+        """Build, augment and align the graph of a parse."""
+        ids, graph, alignment = self.aligned(parsed)
         kept = np.concatenate([[0], np.flatnonzero(alignment.any(axis=1))])
         adjacency = augment(graph)[kept][:, kept].toarray() if len(kept) > 1 else np.ones((1, 1), dtype=bool)
         labels = None if summary is None else self._tokens(summary, self.config.max_summary_tokens)[0]

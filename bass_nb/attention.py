@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from .errors import check_name
 
 # %% ../nbs/50_attention.ipynb #c005
+#: The kinds of P: `pagerank`, the released code's `diagonal`, or `none`.
 Propagation = Literal["pagerank", "diagonal", "none"]
 
 
@@ -71,6 +72,11 @@ class Attention(nn.Module):
         dropout = self.dropout if self.training else 0.0
         found = F.scaled_dot_product_attention(self._split(self.query(states)), *source, dropout, is_causal=causal)
         return self.output(found.transpose(1, 2).flatten(2))
+
+    def weights(self, states: Tensor, source: KeysValues) -> Tensor:
+        """The weights (batch, heads, queries, length) that the fused kernel uses and does not return."""
+        scores = self._split(self.query(states)) @ source.keys.mT / source.keys.shape[-1] ** 0.5
+        return (scores if source.mask is None else scores.masked_fill(~source.mask, -torch.inf)).softmax(-1)
 
     def _split(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)

@@ -8,7 +8,6 @@ __all__ = ['summarize']
 # %% ../nbs/63_bulk.ipynb #c003
 import hashlib
 import json
-import os
 import sys
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,7 +18,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from .alignment import ModelInput
-from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, scan_corpus
+from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, data_name, scan_corpus
+from .dataset import PreparedDataset, Split
 from .errors import BassError, check_name
 from .progress import progress
 from .shards import parse_document
@@ -73,7 +73,7 @@ Job = tuple[Document, str, Callable[[], ModelInput | Fault]]  # a document, its 
 
 
 def write_summaries(
-    summarizer: Summarizer, jobs: Callable[[], Iterable[Job]], out: Path | None, batch_size: int
+    summarizer: Summarizer, jobs: Callable[[], Iterable[Job]], out: Path | None, batch_size: int = 8
 ) -> list[Fault]:
     """Write a line for each job that `out` lacks, or to standard output. Returns the jobs that failed."""
     wanted, faults = Counter(_fingerprint(document) for document, *_ in jobs()), []
@@ -101,12 +101,19 @@ def write_summaries(
             advance(1)
     return faults
 
+# %% ../nbs/63_bulk.ipynb #c011
+def _prepared_jobs(source: str | Path, summarizer: Summarizer, split: str | None) -> Iterator[Job]:
+    dataset = PreparedDataset(source)
+    dataset.check_fits(summarizer.config, summarizer.tokenizer, summarizer.model.config.graph == "phrases")
+    for name in [split] if split else SPLITS:
+        yield from split_jobs(dataset.split(name), dataset.counts["data"])
 
-def data_name(source: str | Path) -> str:
-    """A corpus's name in results: its file or folder, without the path that leads to it."""
-    return str(source) if str(source).startswith("hf:") else os.path.basename(os.path.abspath(source))
 
-# %% ../nbs/63_bulk.ipynb #c010
+def split_jobs(split: Split, data: str) -> Iterator[Job]:
+    """A job for each prepared document."""
+    return ((split.document(i), data, partial(split.__getitem__, i)) for i in range(len(split)))
+
+# %% ../nbs/63_bulk.ipynb #c012
 def summarize(
     sources: Sequence[str | Path],
     summarizer: Summarizer,
@@ -115,7 +122,7 @@ def summarize(
     split: str | None = None,
     batch_size: int = 8,
 ) -> list[Fault]:
-    """Summarize corpora, or one `split` of them, as JSON Lines. Returns the records that failed."""
+    """Summarize corpora or prepared datasets, or one `split` of each, as JSON Lines. Returns what failed."""
     unreadable: list[Fault] = []
     if split:
         check_name("split", split, SPLITS)
@@ -129,6 +136,9 @@ def summarize(
         for source in [sources] if isinstance(sources, str | Path) else sources:
             if out:
                 check_outside(out, source)
+            if Path(source, "dataset.json").is_file() and Path(source, "counts.json").is_file():
+                yield from _prepared_jobs(source, summarizer, split)
+                continue
             for found in scan_corpus(source, corpus):
                 if isinstance(found, Fault):
                     unreadable.append(found)

@@ -17,10 +17,12 @@ import typer
 from typer import Argument, Option
 
 from . import __version__
-from .errors import BassError
+from .errors import BassError, check_name
 
 if TYPE_CHECKING:
+    from bass_nb.corpus import CorpusConfig
     from bass_nb.presets import Experiment
+    from bass_nb.summarizer import Summarizer
 
 # %% ../nbs/90_cli.ipynb #c005
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -32,6 +34,7 @@ Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help
 AsReleased = Annotated[bool, Option("--as-released", help="Diagonal propagation and, for src, first phrases only.")]
 Workers = Annotated[int | None, Option(help="Parsing processes, about 1 GB each. Default: one for each core.")]
 Column = Annotated[str | None, Option(help="Its name, if it is not a usual one.")]
+Format = Annotated[str, Option("--format", help="text, markdown, latex or json.")]
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -45,13 +48,6 @@ def _experiment(config: "str | Experiment", changes: list[str] | None, as_releas
         raise BassError(f"--set takes NAME=VALUE, not '{wrong[0]}'.")
     pairs = (change.split("=", 1) for change in changes or ())
     return load_experiment(config, more | {name.strip(): value.strip() for name, value in pairs}, as_released)
-
-
-def _print_scores(scores: dict[str, Any]) -> None:
-    from bass_nb.report import score_table
-
-    for name, *cells in score_table(scores):
-        print(f"{name:<22}" + "".join(f"{cell:>10}" for cell in cells))
 
 
 @app.callback(invoke_without_command=True)
@@ -76,17 +72,17 @@ def _run(
     id_column: Column = None,
 ) -> None:
     """Prepare, train, summarize and score."""
-    from bass_nb.evaluation import read_summaries
     from bass_nb.experiment import run
+    from bass_nb.summary_files import read_summaries
+    from bass_nb.tables import score_tables
 
     columns = _given(text_column=text_column, summary_column=summary_column, id_column=id_column)
     scores = run(_experiment(config, changes, as_released, corpus=columns), data, out, workers, skip_bad)
     for row in read_summaries(out / "summaries.jsonl")[:3]:
-        print(f"\n{row['id']}")
-        for label, text in (("model", row["summary"]), ("reference", row["reference"])):
+        print(f"\n{row.id}")
+        for label, text in (("model", row.summary), ("reference", row.reference)):
             print(textwrap.fill(text, 100, initial_indent=f"  {label:<11}", subsequent_indent=" " * 13))
-    print()
-    _print_scores(scores)
+    print(f"\n{score_tables(scores)['scores'].text()}")
     print(f"\nReport: {out / 'report.html'}")
 
 
@@ -108,7 +104,7 @@ def _train(
 def _graph(
     files: Annotated[list[Path], Argument(help="Text, a corpus, or a parse. Several files are one input.")],
     out: Annotated[
-        Path | None, Option("--out", "-o", help=".json, .graphml, .svg or .png. Default: print JSON.")
+        Path | None, Option("--out", "-o", help=".html, .svg, .png, .json or .graphml. Default: print JSON.")
     ] = None,
     parser: Annotated[str, Option(help="fast, paper, stanza or stanza-coref.")] = "fast",
     variant: Annotated[str, Option(help="ppr, src or ud2.")] = "ppr",
@@ -170,11 +166,28 @@ def _prepare(
         )
 
 # %% ../nbs/90_cli.ipynb #c012
+def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: "Summarizer", out: Path) -> None:
+    from bass_nb.explanation import explain
+    from bass_nb.explorer import explore
+    from bass_nb.graph_files import one_document
+
+    document = one_document(source, name, corpus)
+    explanation = explain(summarizer, document)
+    explore(explanation, title=document.id).save(out)
+    row = {"id": document.id, "summary": explanation.summary.text, "reference": document.summary}
+    print(json.dumps(row | {"finished": explanation.summary.finished}, ensure_ascii=False))
+    print(f"Explanation: {out}", file=sys.stderr)
+
+
 @app.command("summarize")
 def _summarize(
-    sources: Annotated[list[str], Argument(metavar="FILE...", help=_CORPUS)],
+    sources: Annotated[list[str], Argument(metavar="FILE...", help=f"{_CORPUS} Or a prepared dataset.")],
     model: Annotated[Path, Option(help="A run's model folder.")],
     out: Annotated[Path | None, Option("--out", "-o", help="A JSON Lines file. Run again to resume.")] = None,
+    explain: Annotated[
+        bool, Option("--explain", help="Write a page of one summary's attention to --out, or to explanation.html.")
+    ] = False,
+    name: Annotated[str | None, Option("--id", help="Which document to explain. Default: the first.")] = None,
     split: Annotated[str | None, Option(help="Only train, validation or test.")] = None,
     parser: Annotated[str | None, Option(help="Default, here and below: as the model was saved.")] = None,
     beams: int | None = None,
@@ -190,27 +203,73 @@ def _summarize(
     from bass_nb.corpus import CorpusConfig
     from bass_nb.summarizer import Summarizer
 
+    page, corpus = out or Path("explanation.html"), CorpusConfig(text_column, summary_column, id_column)
+    if explain and (
+        len(sources) > 1 or split or page.suffix.lower() != ".html" or page.resolve() == Path(sources[0]).resolve()
+    ):
+        raise BassError("--explain takes one FILE and no --split, and writes another file: --out PAGE.html.")
+    if name and not explain:
+        raise BassError("--id chooses the document for --explain.")
     summarizer = Summarizer.from_pretrained(model, **_given(parser=parser))
     summarizer.search = summarizer.search.changed(**_given(beams=beams, min_tokens=min_tokens, max_tokens=max_tokens))
-    faults = summarize(
-        sources, summarizer, out, CorpusConfig(text_column, summary_column, id_column), split, batch_size
-    )
+    if explain:
+        return _explain(sources[0], name, corpus, summarizer, page)
+    faults = summarize(sources, summarizer, out, corpus, split, batch_size)
     for fault in faults:
         print(f"Error: {fault}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)
 
-
-@app.command("score")
-def _score(summaries: Path, as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
-    """Score summaries against their references with ROUGE."""
-    from bass_nb.evaluation import score
-
-    if as_json:
-        print(json.dumps(score(summaries), indent=2))
-    else:
-        _print_scores(score(summaries))
-
 # %% ../nbs/90_cli.ipynb #c014
+@app.command("score")
+def _score(
+    files: Annotated[list[Path], Argument(metavar="SUMMARIES.jsonl [OTHER.jsonl]...", help="Joined by id.")],
+    bertscore: Annotated[bool, Option("--bertscore", help="Also BERTScore; downloads 1.4 GB once.")] = False,
+    data: Annotated[str | None, Option(help="The corpus, for novel n-grams and the baselines.")] = None,
+    form: Format = "text",
+    as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
+    per_document: Annotated[Path | None, Option(help="Write each document's scores to this JSON Lines file.")] = None,
+    seed: Annotated[int, Option(help="Of the bootstrap.")] = 0,
+    workers: Annotated[int | None, Option(help="Processes for ROUGE. Default: one for each core.")] = None,
+    text_column: Column = None,
+    summary_column: Column = None,
+    id_column: Column = None,
+) -> None:
+    """Score summaries, with intervals, and compare systems."""
+    from bass_nb.corpus import CorpusConfig
+    from bass_nb.evaluation import score
+    from bass_nb.tables import FORMATS, format_scores
+
+    check_name("format", form, FORMATS)
+    corpus = CorpusConfig(text_column, summary_column, id_column)
+    scores = score(
+        *files, bertscore=bertscore, data=data, corpus=corpus, per_document=per_document, seed=seed, workers=workers
+    )
+    print(format_scores(scores, "json" if as_json else form))
+
+
+@app.command("ablate")
+def _ablate(
+    data: Annotated[str, Option(help=_CORPUS)],
+    config: Config = "ablation",
+    out: Out = Path("runs/ablation"),
+    results: Annotated[Path | None, Option(help="Where arms are recorded. Default: results/ in --out.")] = None,
+    only: Annotated[list[str] | None, Option(metavar="NAME", help="Run just this arm or trial; repeatable.")] = None,
+    source: Annotated[str | None, Option(help="Where the data is from, for the record.")] = None,
+    bertscore: Annotated[bool, Option(help="BERTScore takes about 2 seconds a summary on one core.")] = True,
+    form: Format = "text",
+    changes: Changes = None,
+    workers: Workers = None,
+) -> None:
+    """Train BASS and its baselines alike, and compare them."""
+    from bass_nb.ablation import ablate
+    from bass_nb.ablation_results import ablation_tables
+    from bass_nb.tables import FORMATS, format_scores
+
+    check_name("format", form, FORMATS)
+    found = ablate(_experiment(config, changes, False), data, out, results, only, source, bertscore, workers)
+    print(format_scores(found, form, ablation_tables(found)))
+
+# %% ../nbs/90_cli.ipynb #c016
 def main() -> None:
     """The `bass` command."""
     from bass_nb.progress import show_progress

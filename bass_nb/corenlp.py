@@ -45,7 +45,9 @@ class Pipeline:
 
 
 # The parser caches part of its network's work for each word that it has met; a larger cache changes no parse.
+#: Tags and dependencies only.
 FAST = Pipeline({"annotators": "tokenize,ssplit,pos,depparse", "depparse.numCached": "40000"}, heap="1g", time_limit=60)
+#: The study's exact settings.
 PAPER = Pipeline(
     {
         "annotators": "tokenize,ssplit,pos,lemma,ner,parse,coref",

@@ -9,6 +9,7 @@ __all__ = ['SPLITS', 'clean', 'Document', 'Fault', 'CorpusConfig', 'scan_corpus'
 import html
 import html.entities
 import math
+import os
 import random
 import re
 import unicodedata
@@ -81,6 +82,7 @@ class CorpusConfig:
     test_documents: NonNegativeInt | None = None
 
 
+#: The names of the three splits.
 SPLITS = ("train", "validation", "test")
 _TEXT = ("description", "article", "document", "text")
 _SUMMARY = ("abstract", "highlights", "summary")
@@ -132,6 +134,11 @@ def _ten_splits(seed: int, block: int) -> list[str]:
 
 # %% ../nbs/10_corpus.ipynb #c017
 _NOT_DATA = re.compile(r"(?i)(readme|licen[sc]e|dataset_(infos?|dict))(\.|$)")
+
+
+def data_name(source: str | Path) -> str:
+    """A corpus's name in results: its file or folder, without the path that leads to it."""
+    return str(source) if str(source).startswith("hf:") else os.path.basename(os.path.abspath(source))
 
 
 def check_outside(out: str | Path, source: str | Path) -> None:

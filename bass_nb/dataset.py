@@ -7,6 +7,7 @@ __all__ = ['Split', 'PreparedDataset', 'collate']
 
 # %% ../nbs/42_dataset.ipynb #c003
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from .alignment import InputConfig, ModelInput
+from .alignment import InputConfig, ModelInput, Reader
 from .corpus import SPLITS, Document
 from .errors import BassError, check_name
-from .storage import atomically, read_versioned
+from .storage import atomically, differences, read_versioned
 
 if TYPE_CHECKING:
     import torch
@@ -114,6 +115,14 @@ class PreparedDataset:
             raise BassError(f"{folder} is not finished: run `bass prepare` again to finish it.")
         self.counts = read_versioned(self.folder / "counts.json")
         self.config = InputConfig(**self.settings["input"])
+
+    def check_fits(self, config: InputConfig, tokenizer: Any, graphs: bool = True) -> None:
+        """Refuse a model that reads in another way. Without `graphs`, only the lengths and the tokenizer count."""
+        wanted = {n: v for n, v in asdict(config).items() if (graphs and n != "time_limit") or n.startswith("max_")}
+        if changed := list(differences(self.settings, {"input": wanted})):
+            raise BassError(f"{self.folder} was prepared with {'; '.join(changed)}. Prepare it again with --config.")
+        if self.settings["tokenizer"] != Reader(tokenizer).fingerprint():
+            raise BassError(f"{self.folder} was prepared for another tokenizer than {tokenizer.name_or_path}'s.")
 
     def split(self, name: str, with_summaries: bool = False) -> Split:
         """`train`, `validation` or `test`."""

@@ -18,18 +18,19 @@ from typing import Any
 
 import torch
 
-from .alignment import Reader, load_tokenizer
-from .bulk import Job, data_name, write_summaries
-from .corpus import Fault, check_outside, scan_corpus
+from .alignment import load_tokenizer
+from .bulk import split_jobs, write_summaries
+from .corpus import Fault, check_outside, data_name, scan_corpus
 from .dataset import PreparedDataset, Split
 from .errors import BassError
-from .evaluation import mean_rouge, opening_words, read_summaries, rouge, score
+from .evaluation import score
 from .preparation import prepare
 from .presets import Experiment, load_experiment
 from .report import write_report
 from .shards import kept_parse
-from .storage import differences, only_writer, read_versioned, record_settings, write_json
+from .storage import only_writer, read_versioned, record_settings, write_json
 from .summarizer import Summarizer
+from .summary_files import read_summaries
 from .systems import SYSTEMS, build_model, tokenizer_name
 from .training import fit
 from .usg import build_graph
@@ -41,28 +42,20 @@ _FREE = {"device_batch_size", "gradient_checkpointing", "loader_workers", "repor
 _FREE |= {"log_every", "validate_every", "save_every"}
 
 
+def binding_settings(experiment: Experiment) -> dict[str, Any]:
+    """The settings that decide what is learnt."""
+    return {part: {k: v for k, v in values.items() if k not in _FREE} for part, values in asdict(experiment).items()}
+
+
 @contextmanager
 def _claimed(out: Path, experiment: Experiment) -> Iterator[None]:
-    settings = {
-        part: {k: v for k, v in values.items() if k not in _FREE} for part, values in asdict(experiment).items()
-    }
     with only_writer(out / ".lock", out):
         if not (out / "run.json").exists() and any((out / name).exists() for name in ("model", "checkpoints")):
             raise BassError(f"{out} holds a model that is not from a run of ours: use another --out.")
-        record_settings(out / "run.json", settings, out)
+        record_settings(out / "run.json", binding_settings(experiment), out)
         yield
 
 # %% ../nbs/81_experiment.ipynb #c007
-def _check_dataset(dataset: PreparedDataset, experiment: Experiment, tokenizer: Any) -> None:
-    wanted = {name: value for name, value in asdict(experiment.input).items() if name not in _FREE}
-    if SYSTEMS[experiment.model.system] != "phrases":
-        wanted = {name: wanted[name] for name in ("max_tokens", "max_summary_tokens")}
-    if changed := list(differences(dataset.settings, {"input": wanted})):
-        raise BassError(f"{dataset.folder} was prepared with {'; '.join(changed)}. Prepare it again with --config.")
-    if dataset.settings["tokenizer"] != Reader(tokenizer).fingerprint():
-        raise BassError(f"{dataset.folder} was prepared for another tokenizer than {tokenizer.name_or_path}'s.")
-
-
 def _train(experiment: Experiment, dataset: PreparedDataset, tokenizer: Any, out: Path, is_main: bool = True) -> None:
     if is_main:
         record_settings(out / "checkpoints/data.json", {"dataset": dataset.counts["fingerprint"]}, out)
@@ -88,18 +81,21 @@ def train(config: str | Path | Experiment, data: str | Path, out: str | Path) ->
     """Train a preset, a TOML file or an `Experiment` on a prepared dataset. Returns the model's folder."""
     experiment, dataset, out = load_experiment(config), PreparedDataset(data), Path(out)
     tokenizer = load_tokenizer(tokenizer_name(experiment.model.init))
-    _check_dataset(dataset, experiment, tokenizer)
+    dataset.check_fits(experiment.input, tokenizer, SYSTEMS[experiment.model.system] == "phrases")
     is_main = int(os.environ.get("RANK", 0)) == 0
     with _claimed(out, experiment) if is_main else nullcontext():
         _train(experiment, dataset, tokenizer, out, is_main)
     return out / "model"
 
 # %% ../nbs/81_experiment.ipynb #c011
-def _check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> None:
-    usable: Counter[str] = Counter()
+def check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> None:
+    """Refuse a corpus that could not be trained on and scored."""
+    usable, tested = Counter[str](), dict[str, str]()
     for found in scan_corpus(data, experiment.corpus):
         if not isinstance(found, Fault):
             usable[found.split] += bool(found.summary)
+            if found.split == "test" and found.summary and tested.setdefault(found.id, found.source) != found.source:
+                raise BassError(f"{found.source}: the id '{found.id}' is repeated from {tested[found.id]}.")
         elif not skip_bad:
             raise BassError(f"{found} Mend it, or pass --skip-bad.")
     if not usable.total():
@@ -112,13 +108,10 @@ def _check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> N
             )
 
 
-def _evaluate(experiment: Experiment, test: Split, data: str, out: Path) -> dict[str, Any]:
-    def jobs() -> Iterator[Job]:
-        return ((test.document(i), data, partial(test.__getitem__, i)) for i in range(len(test)))
-
-    write_summaries(Summarizer.from_pretrained(out / "model"), jobs, out / "summaries.jsonl", batch_size=8)
-    scores = score(out / "summaries.jsonl")
-    scores["opening_words"] = mean_rouge([rouge(opening_words(d.text), d.summary or "") for d, *_ in jobs()])
+def _evaluate(experiment: Experiment, test: Split, data: str | Path, out: Path) -> dict[str, Any]:
+    written = out / "summaries.jsonl"
+    write_summaries(Summarizer.from_pretrained(out / "model"), partial(split_jobs, test, data_name(data)), written)
+    scores = score(written, data=data, corpus=experiment.corpus, per_document=out / "document_scores.jsonl")
     scores["settings"] |= asdict(experiment)
     write_json(out / "scores.json", scores)
 
@@ -126,8 +119,9 @@ def _evaluate(experiment: Experiment, test: Split, data: str, out: Path) -> dict
     if experiment.reading.parser != "none":
         parsed = kept_parse(out / "dataset", test.shard_number(0), test.document(0).id).opening(sentences=4)
         graph = build_graph(parsed, experiment.input.variant, experiment.input.unify, experiment.input.phrases)
-    losses, summaries = read_versioned(out / "losses.json")["losses"], read_summaries(out / "summaries.jsonl")[:5]
-    write_report(out / "report.html", f"{experiment.model.system.upper()} on {data}", scores, losses, summaries, graph)
+    losses, summaries = read_versioned(out / "losses.json")["losses"], read_summaries(written)[:5]
+    title = f"{experiment.model.system.upper()} on {data_name(data)}"
+    write_report(out / "report.html", title, scores, losses, summaries, graph)
     return scores
 
 # %% ../nbs/81_experiment.ipynb #c012
@@ -143,7 +137,7 @@ def run(
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise BassError("A whole run is one process. With torchrun, use `bass prepare` and then `bass train`.")
     check_outside(out, data)
-    _check_corpus(data, experiment, skip_bad)
+    check_corpus(data, experiment, skip_bad)
     name = tokenizer_name(experiment.model.init)
     tokenizer = load_tokenizer(name)
     with _claimed(out, experiment):
@@ -153,4 +147,4 @@ def run(
         if not len(test := dataset.split("test", with_summaries=True)):
             raise BassError(f"No test document could be prepared: see {out / 'dataset/failures.jsonl'}.")
         _train(experiment, dataset, tokenizer, out)
-        return _evaluate(experiment, test, data_name(data), out)
+        return _evaluate(experiment, test, data, out)

@@ -140,6 +140,20 @@ class Bass(PreTrainedModel):
         recompute = self.gradient_checkpointing and self.training
         return text, self.graph_encoder(text, alignment, adjacency, recompute) if self.graph_encoder else None
 
+    def shifted(self, labels: Tensor) -> Tensor:
+        """What the decoder reads while it predicts `labels`: the start token, and all of them but the last."""
+        ids = F.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
+        return ids.masked_fill(ids == -100, self.config.pad_token_id)
+
+    def decode(self, decoder_input_ids: Tensor, text: Source, graph: Source | None) -> Tensor:
+        """The logits of the token after each of `decoder_input_ids`."""
+        embeddings = self.get_input_embeddings().weight
+        positions = torch.arange(decoder_input_ids.shape[1], device=decoder_input_ids.device)
+        states = self.decoder_input(F.embedding(decoder_input_ids, embeddings), positions)
+        for layer in self.layers():
+            states = _run(layer, self.gradient_checkpointing and self.training, states, layer.project(text, graph))
+        return self.decoder_output(states, embeddings)
+
     def forward(
         self,
         input_ids: Tensor,
@@ -154,15 +168,8 @@ class Bass(PreTrainedModel):
         if decoder_input_ids is None:
             if labels is None:
                 raise BassError("Pass `labels` or `decoder_input_ids`.")
-            decoder_input_ids = F.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
-            decoder_input_ids = decoder_input_ids.masked_fill(decoder_input_ids == -100, self.config.pad_token_id)
-        text, graph = self.encode(input_ids, attention_mask, alignment, adjacency)
-        embeddings = self.get_input_embeddings().weight
-        positions = torch.arange(decoder_input_ids.shape[1], device=input_ids.device)
-        states = self.decoder_input(F.embedding(decoder_input_ids, embeddings), positions)
-        for layer in self.layers():
-            states = _run(layer, self.gradient_checkpointing and self.training, states, layer.project(text, graph))
-        logits = self.decoder_output(states, embeddings)
+            decoder_input_ids = self.shifted(labels)
+        logits = self.decode(decoder_input_ids, *self.encode(input_ids, attention_mask, alignment, adjacency))
         if labels is None:
             return Seq2SeqLMOutput(logits=logits)
         smoothing = self.config.label_smoothing if self.training else 0.0

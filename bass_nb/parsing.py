@@ -63,7 +63,8 @@ def chunk_spans(text: str, max_words: int | None = None, position: int = 0) -> I
         yield start, position
 
 # %% ../nbs/24_parsing.ipynb #c011
-Parser = Callable[[str, int, int, float | None], Chunk]  # text, start, end, time limit
+#: A function from a text, a chunk's start and end, and a time limit to that chunk's parse.
+Parser = Callable[[str, int, int, float | None], Chunk]
 
 
 @cache
@@ -93,6 +94,7 @@ def _none(text: str, start: int, end: int, time_limit: float | None) -> Chunk:
     return Chunk(start, end)
 
 
+#: The parsers by name.
 PARSERS: dict[str, Parser] = {
     "fast": _fast,
     "paper": _paper,
@@ -102,6 +104,7 @@ PARSERS: dict[str, Parser] = {
 }
 
 # %% ../nbs/24_parsing.ipynb #c013
+#: The longest text that `parse` takes at once.
 MAX_CHARACTERS = 2_000_000
 
 

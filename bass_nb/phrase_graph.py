@@ -8,8 +8,10 @@ __all__ = ['Phrase', 'Edges', 'PhraseGraph']
 # %% ../nbs/30_phrase_graph.ipynb #c003
 from .annotation import Chunk, Mention
 
-Phrase = tuple[int, ...]  # word numbers
-Edges = dict[tuple[int, str], None]  # a set of (other node, label)
+#: The numbers of a phrase's words.
+Phrase = tuple[int, ...]
+#: A node's edges, as an ordered set of (other node, label).
+Edges = dict[tuple[int, str], None]
 
 # %% ../nbs/30_phrase_graph.ipynb #c005
 class PhraseGraph:

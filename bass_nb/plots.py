@@ -147,13 +147,14 @@ class _Item(NamedTuple):
     is_link: bool = False
 
 
-def _outline(graph: nx.MultiDiGraph) -> list[_Item]:
+def outline(graph: nx.MultiDiGraph, deepest: int = 4) -> list[_Item]:
+    """The lines of the outline, from top to bottom."""
     items, placed = [], set()
     for root in sorted(graph, key=lambda node: graph.in_degree(node) > 0):
         stack = [] if root in placed else [_Item(root)]
         while stack:
             item = stack.pop()
-            if item.node in placed or item.depth > 4:  # deeper nodes start a new tree, to keep the figure narrow
+            if item.node in placed or item.depth > deepest:  # deeper nodes start a new tree, to keep the figure narrow
                 items.append(item._replace(is_link=True))
                 continue
             items.append(item)
@@ -163,7 +164,8 @@ def _outline(graph: nx.MultiDiGraph) -> list[_Item]:
     return items
 
 
-def _caption(node: dict[str, Any]) -> str:
+def caption(node: dict[str, Any]) -> str:
+    """A node's text on up to three lines, and its number of phrases."""
     repeats = f" ×{len(node['phrases'])}" if len(node["phrases"]) > 1 else ""
     return textwrap.fill(node["text"], 24, max_lines=3, placeholder=" …") + repeats
 
@@ -172,8 +174,8 @@ class _Forest:
     """Where each item of the outline goes: its left edge and its middle."""
 
     def __init__(self, graph: nx.MultiDiGraph) -> None:
-        self.items = _outline(graph)
-        self.texts = {node: _caption(data) for node, data in graph.nodes(data=True)}
+        self.items = outline(graph)
+        self.texts = {node: caption(data) for node, data in graph.nodes(data=True)}
         self.unified = {node for node, phrases in graph.nodes(data="phrases") if len(phrases) > 1}
         self.sizes = {node: _size(text) for node, text in self.texts.items()}
         self.home = {item.node: item for item in self.items if not item.is_link}

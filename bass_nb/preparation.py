@@ -24,7 +24,7 @@ from typing import Any
 import loky
 
 from .alignment import InputConfig, Reader, load_tokenizer
-from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, scan_corpus
+from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, data_name, scan_corpus
 from .errors import BassError
 from .parsing import PARSERS
 from .progress import progress
@@ -86,7 +86,7 @@ class Counts:
         return f"{self.read:,} read = {self.prepared:,} prepared ({splits}) + {self.failed:,} failed"
 
 
-def _close(folder: Path, sizes: Sequence[int]) -> Counts:
+def _close(folder: Path, sizes: Sequence[int], data: str) -> Counts:
     splits, failed, contents = Counter(dict.fromkeys(SPLITS, 0)), 0, []
     with atomically(folder / "failures.jsonl") as unfinished, unfinished.open("w", encoding="utf-8") as listing:
         for number in range(len(sizes)):
@@ -97,7 +97,9 @@ def _close(folder: Path, sizes: Sequence[int]) -> Counts:
             for failure in outcome["failures"]:
                 print(json.dumps({name: failure[name] for name in ("source", "id", "reason")}), file=listing)
     counts = Counts(sum(sizes), splits.total(), failed, dict(splits))
-    write_json(folder / "counts.json", {"format_version": 1, **asdict(counts), "fingerprint": digest(contents)})
+    write_json(
+        folder / "counts.json", {"format_version": 1, "data": data, **asdict(counts), "fingerprint": digest(contents)}
+    )
     return counts
 
 # %% ../nbs/44_preparation.ipynb #c011
@@ -182,4 +184,4 @@ def prepare(
         ):
             for size in done:
                 advance(size)
-        return _close(folder, sizes)
+        return _close(folder, sizes, data_name(source))

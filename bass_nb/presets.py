@@ -64,6 +64,7 @@ def _short_run(steps: int, batch_size: int, warmup: int, peak: float, new_peak: 
 
 _FROM_BART = ModelConfig(init="facebook/bart-base", attention_dropout=0.0)
 _SRC = InputConfig(parser="paper", variant="src")
+#: The named experiments.
 PRESETS = {
     "smoke": Experiment(
         input=InputConfig(max_tokens=128, max_summary_tokens=32),
@@ -83,6 +84,13 @@ PRESETS = {
         input=InputConfig(max_tokens=512, max_summary_tokens=192),
         model=_FROM_BART,
         training=_short_run(100, 4, 16, 1e-4, 3e-4, log_every=5, validate_every=25, save_every=25),
+        search=SearchConfig(min_tokens=90, max_tokens=256),
+    ),
+    "ablation": Experiment(
+        corpus=CorpusConfig(train_documents=800, validation_documents=40, test_documents=200),
+        input=InputConfig(max_tokens=512, max_summary_tokens=192),
+        model=_FROM_BART,
+        training=_short_run(200, 4, 16, 1e-4, 3e-4, precision="fp32", log_every=10, validate_every=50, save_every=50),
         search=SearchConfig(min_tokens=90, max_tokens=256),
     ),
     "study-src": Experiment(input=_SRC),

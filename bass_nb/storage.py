@@ -82,9 +82,9 @@ def differences(recorded: Mapping[str, Any], wanted: Mapping[str, Any], prefix: 
             yield f"{prefix}{name} = {recorded.get(name)!r}, not {value!r}"
 
 
-def record_settings(path: Path, settings: Mapping[str, Any], of: Path) -> None:
+def record_settings(path: Path, settings: Mapping[str, Any], of: Path, option: str = "--out") -> None:
     """Write the settings of a new job, or insist that a resumed one has the same."""
     if not path.exists():
         write_json(path, {"format_version": 1, **settings})
     elif changed := list(differences(read_versioned(path), json.loads(json.dumps(settings)))):
-        raise BassError(f"{of} was begun with {'; '.join(changed)}. Use the same settings, or another --out.")
+        raise BassError(f"{of} was begun with {'; '.join(changed)}. Use the same settings, or another {option}.")

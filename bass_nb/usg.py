@@ -8,7 +8,7 @@ __all__ = ['VARIANTS', 'Labels', 'Variant', 'SemanticGraph', 'build_graph']
 # %% ../nbs/32_usg.ipynb #c005
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import networkx as nx
@@ -195,6 +195,7 @@ class Variant:
 
 
 _PPR = Variant((remove_punctuation, merge_mentions, rules_bottom_up, unify_chains, unify_equal_text), Labels())
+#: The recipes for a graph, by name.
 VARIANTS = {
     "ppr": _PPR,
     "ud2": replace(_PPR, labels=_UD2),
@@ -207,6 +208,8 @@ VARIANTS = {
 # %% ../nbs/32_usg.ipynb #c052
 class SemanticGraph(nx.MultiDiGraph):
     """Nodes have a `text` and `phrases` of word spans in `graph["text"]`; edges have a `label`."""
+
+    _rebuild: "Callable[[str], SemanticGraph] | None" = None  # the same parse as another variant, for the explorer
 
     def _repr_png_(self) -> Any:
         from bass_nb.plots import plot_graph  # matplotlib is slow to load, and most callers never draw
@@ -236,6 +239,7 @@ def build_graph(parsed: Parse, variant: str = "ppr", unify: str = "chunk", phras
                 found.append(sorted({graph.words[word][:2] for word in phrase}))
         edges |= {(number[n], number[d], label): None for n in number for d, label in sorted(graph.outgoing[n])}
     result = SemanticGraph(text=parsed.text, parser=parsed.parser, variant=variant)
+    result._rebuild = partial(build_graph, parsed, unify=unify, phrases=phrases)
     for (_, text), (node, found) in nodes.items():
         result.add_node(node, text=text, phrases=found[:1] if phrases == "first" else found)
     for head, dependent, label in edges:

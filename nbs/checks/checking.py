@@ -45,6 +45,7 @@ def all_gone(processes):
 
 def write_lines(path, records):
     lines = (record if isinstance(record, str) else json.dumps(record) for record in records)
+    Path(path).parent.mkdir(exist_ok=True)
     Path(path).write_text("".join(line + "\n" for line in lines))
     return path
 

@@ -1,0 +1,337 @@
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const contents = JSON.parse(byId("contents").textContent);
+const characters = Array.from(contents.text); // spans count code points, and strings count UTF-16 units
+const attention = contents.attention;
+const BOX = { width: 150, pitch: 250, line: 13, padding: 5, gap: 7 };
+const TREE_WIDTH = 3 * BOX.pitch + BOX.width;
+
+const state = { variant: contents.shown, selected: null, pointed: null, matches: [], word: null, stage: "after" };
+let drawing, spans, colours, painted;
+
+const nodes = new vis.DataSet();
+const edges = new vis.DataSet();
+const network = new vis.Network(byId("graph"), { nodes, edges }, {
+  physics: false,
+  layout: { improvedLayout: false },
+  interaction: { hover: true, dragNodes: false, selectConnectedEdges: false, hoverConnectedEdges: false },
+  nodes: {
+    shape: "box",
+    margin: BOX.padding,
+    widthConstraint: { minimum: BOX.width - 2 * BOX.padding },
+    chosen: false,
+    font: { size: BOX.line, face: "system-ui, sans-serif" },
+  },
+  edges: {
+    arrows: { to: { enabled: true, scaleFactor: 0.4 } },
+    chosen: false,
+    smooth: { type: "cubicBezier", forceDirection: "horizontal", roundness: 0.6 },
+  },
+});
+byId("graph").firstChild.removeAttribute("tabindex"); // the library's frame would be a second tab stop
+
+function element(tag, text, className = "") {
+  return Object.assign(document.createElement(tag), { textContent: text, className });
+}
+
+// Layout: each tree grows to the right, and the trees fill columns in the text's order.
+
+function layOut() {
+  const children = drawing.nodes.map(() => []);
+  for (const edge of drawing.edges) if (!edge.isLink) children[edge.from].push(edge.to);
+  const total = (ids) => ids.reduce((sum, id) => sum + height(id), 0);
+  const own = (id) => drawing.nodes[id].caption.split("\n").length * BOX.line + 2 * BOX.padding + BOX.gap;
+  const height = (id) => Math.max(own(id), total(children[id]));
+
+  const places = [];
+  function place(id, x, top) {
+    places[id] = { x, y: top + height(id) / 2 };
+    top += (height(id) - total(children[id])) / 2;
+    for (const child of children[id]) {
+      place(child, x + BOX.pitch, top);
+      top += height(child);
+    }
+  }
+
+  const length = total(drawing.roots) + 2 * BOX.gap * drawing.roots.length;
+  const columns = Math.max(1, Math.round(Math.sqrt(length / TREE_WIDTH)));
+  let [x, top] = [BOX.width / 2, 0];
+  for (const root of drawing.roots) {
+    if (top >= length / columns) [x, top] = [x + 4 * BOX.pitch, 0];
+    place(root, x, top);
+    top += height(root) + 2 * BOX.gap;
+  }
+  return places;
+}
+
+// The text: one span for each stretch that belongs to the same nodes.
+
+function writeText() {
+  const owners = characters.map(() => []);
+  drawing.nodes.forEach((node, id) => {
+    for (const phrase of node.phrases) {
+      phrase.forEach(([start, end], word) => {
+        const joined = phrase[word + 1]?.[0] === end + 1 && characters[end] === " ";
+        for (let at = start; at < end + joined; at++) if (!owners[at].includes(id)) owners[at].push(id);
+      });
+    }
+  });
+  spans = drawing.nodes.map(() => []);
+  const pieces = document.createDocumentFragment();
+  for (let start = 0, end = 0; start < characters.length; start = end) {
+    while (end < characters.length && owners[end].join() === owners[start].join()) end++;
+    const text = characters.slice(start, end).join("");
+    const piece = owners[start].length ? Object.assign(element("span", text), { owners: owners[start] }) : text;
+    for (const id of owners[start]) spans[id].push(piece);
+    pieces.append(piece);
+  }
+  byId("text").replaceChildren(pieces);
+}
+
+// Colours: only what has changed is sent to the library, which keeps pointing quick on large graphs.
+
+function readColours() {
+  const style = getComputedStyle(document.documentElement);
+  const names = ["paper", "ink", "quiet", "line", "faint", "node", "unified", "active", "on-active", "match", "heat"];
+  colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
+  painted = { nodes: [], edges: [] };
+}
+
+function mix(from, to, share) {
+  const channel = (colour, at) => parseInt(colour.slice(at, at + 2), 16);
+  return `rgb(${[1, 3, 5].map((at) => Math.round(channel(from, at) * (1 - share) + channel(to, at) * share))})`;
+}
+
+// Both stages share one scale, so that the flattening by propagation shows.
+function heat() {
+  if (state.word === null || state.variant !== contents.shown) return null;
+  const most = Math.max(...attention.before[state.word], ...attention.after[state.word]);
+  return new Map(attention.nodes.map((id, column) => [id, attention[state.stage][state.word][column] / most]));
+}
+
+function changed(kind, looks) {
+  const keys = looks.map((look) => JSON.stringify(look));
+  const fresh = looks.filter((_, id) => keys[id] !== painted[kind][id]);
+  painted[kind] = keys;
+  return fresh;
+}
+
+function paint() {
+  const [active, weights, matches] = [state.pointed ?? state.selected, heat(), new Set(state.matches)];
+  const highlight = (id) =>
+    id === active ? colours.active
+    : matches.has(id) ? colours.match
+    : weights?.has(id) ? mix(colours.paper, colours.heat, weights.get(id))
+    : "";
+  const boxes = changed("nodes", drawing.nodes.map((node, id) => {
+    const unified = node.phrases.length > 1;
+    const plain = weights ? colours.paper : unified ? colours.unified : colours.node;
+    return {
+      id,
+      color: { background: highlight(id) || plain, border: unified ? colours.active : colours.line },
+      font: { color: id === active ? colours["on-active"] : colours.ink },
+    };
+  }));
+  nodes.update(boxes);
+  for (const span of boxes.flatMap((box) => spans[box.id])) {
+    const isActive = span.owners.includes(active);
+    span.classList.toggle("active", isActive);
+    span.style.setProperty("--fill", isActive ? colours.active : span.owners.map(highlight).find(Boolean) ?? "");
+  }
+  edges.update(changed("edges", drawing.edges.map((edge, id) => {
+    const isActive = edge.from === active || edge.to === active;
+    return {
+      id,
+      label: edge.isLink ? undefined : edge.label,
+      width: isActive ? 2 : 1,
+      color: { color: isActive ? colours.active : edge.isLink ? colours.faint : colours.line, inherit: false },
+      font: { size: 11, color: colours.quiet, strokeWidth: 4, strokeColor: colours.paper },
+    };
+  })));
+}
+
+// Pointing and choosing
+
+function describe(id) {
+  if (id === null) {
+    const hint = "Point at a word or a node, and click to keep it. Blue nodes have several phrases; faint lines lead to shared nodes.";
+    return byId("details").replaceChildren(element("span", hint, "quiet"));
+  }
+  const node = drawing.nodes[id];
+  const links = drawing.edges.filter((edge) => edge.from === id || edge.to === id).map((edge) => {
+    const other = edge.from === id ? edge.to : edge.from;
+    const button = element("button", `${edge.label} ${edge.from === id ? "→" : "←"} ${drawing.nodes[other].text}`);
+    button.onclick = () => {
+      select(other);
+      byId("details").querySelector("button").focus();
+    };
+    return button;
+  });
+  const count = node.phrases.length > 1 ? ` (${node.phrases.length} phrases)` : "";
+  byId("details").replaceChildren(element("strong", node.text + count), ...links);
+}
+
+function revealInGraph(id) {
+  const [box, pane] = [network.getBoundingBox(id), byId("graph")];
+  const corners = [{ x: box.left, y: box.top }, { x: box.right, y: box.bottom }].map((at) => network.canvasToDOM(at));
+  if (corners.some(({ x, y }) => x < 0 || y < 0 || x > pane.clientWidth || y > pane.clientHeight)) {
+    const { x, y } = network.getPosition(id);
+    const columnMiddle = Math.floor(x / (4 * BOX.pitch)) * 4 * BOX.pitch + TREE_WIDTH / 2;
+    const columnFits = TREE_WIDTH * network.getScale() <= pane.clientWidth;
+    network.moveTo({ position: { x: columnFits ? columnMiddle : x, y } });
+  }
+}
+
+function revealInText(id) {
+  const pane = byId("text").getBoundingClientRect();
+  const offsets = spans[id].map((span) => span.getBoundingClientRect().top - pane.top);
+  if (offsets.length && !offsets.some((offset) => offset >= 0 && offset < pane.height - 20)) {
+    byId("text").scrollTop += offsets[0] - pane.height / 3;
+  }
+}
+
+function point(id, reveal) {
+  if (id === state.pointed) return;
+  state.pointed = id;
+  if (id !== null) reveal(id);
+  describe(id ?? state.selected);
+  paint();
+}
+
+function select(id) {
+  Object.assign(state, { selected: id, pointed: null });
+  if (id !== null) [revealInGraph, revealInText].forEach((reveal) => reveal(id));
+  describe(id);
+  paint();
+}
+
+function search() {
+  const wanted = byId("search").value.trim().toLowerCase();
+  const wording = (phrase) => phrase.map((span) => characters.slice(...span).join("")).join(" ").toLowerCase();
+  const found = (node) => node.phrases.some((phrase) => wording(phrase).includes(wanted));
+  state.matches = wanted ? drawing.nodes.flatMap((node, id) => (found(node) ? [id] : [])) : [];
+  byId("matches").textContent = wanted ? `${state.matches.length} found` : "";
+  select(state.matches[0] ?? null);
+}
+
+function chooseWord(word) {
+  state.word = word;
+  const chosen = byId("summary").children[word];
+  for (const span of byId("summary").children) span.setAttribute("aria-selected", span === chosen);
+  byId("summary").setAttribute("aria-activedescendant", chosen.id);
+  const weights = attention[state.stage][word];
+  const top = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, 6);
+  byId("weights").replaceChildren(...top.map((column) => {
+    const name = contents.variants[contents.shown].nodes[attention.nodes[column]]?.text ?? "(supernode)";
+    const shares = ["before", "after"].map((stage) => `${(100 * attention[stage][word][column]).toFixed(2)}%`);
+    const row = element("tr", "");
+    row.append(...[name, ...shares].map((cell) => element("td", cell)));
+    return row;
+  }));
+  paint();
+}
+
+// A small graph is shown whole, and a large one from its beginning, at a size that can be read.
+function openingView() {
+  const pane = byId("graph");
+  const readable = Math.min(1, Math.max(0.75, pane.clientWidth / (TREE_WIDTH + 30)));
+  network.fit({ maxZoomLevel: 1 });
+  if (network.getScale() < readable) {
+    const position = { x: pane.clientWidth / readable / 2 - 15, y: pane.clientHeight / readable / 2 - 15 };
+    network.moveTo({ scale: readable, position });
+  }
+}
+
+function show(variant) {
+  Object.assign(state, { variant, selected: null, pointed: null });
+  drawing = contents.variants[variant];
+  const places = layOut();
+  readColours();
+  writeText();
+  edges.clear();
+  nodes.clear();
+  nodes.add(drawing.nodes.map((node, id) => ({ id, label: node.caption, ...places[id] })));
+  edges.add(drawing.edges.map(({ from, to }, id) => ({ id, from, to })));
+  byId("size").textContent = `${drawing.nodes.length} nodes, ${drawing.edges.length} links`;
+  byId("other-variant").hidden = variant === contents.shown;
+  network.redraw(); // measures the boxes
+  openingView();
+  search();
+}
+
+// Controls
+
+const zoom = (factor) => network.moveTo({ scale: network.getScale() * factor });
+const cycled = (place, step, count) => (place === null ? (step > 0 ? 0 : count - 1) : (place + step + count) % count);
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+function onArrows(id, act) {
+  byId(id).addEventListener("keydown", (event) => {
+    if (!(event.key in ARROWS)) return;
+    event.preventDefault();
+    act(...ARROWS[event.key]);
+  });
+}
+
+network.on("hoverNode", ({ node }) => point(node, revealInText));
+network.on("blurNode", ({ node }) => node === state.pointed && point(null));
+network.on("click", (event) => select(event.nodes[0] ?? null));
+byId("graph").onmouseleave = byId("text").onmouseleave = () => point(null);
+byId("text").onmousemove = ({ target }) => point(target.owners?.[0] ?? null, revealInGraph);
+byId("text").onclick = ({ target }) => select(target.owners?.[0] ?? null);
+onArrows("text", (x, y) => drawing.nodes.length && select(cycled(state.selected, x + y, drawing.nodes.length)));
+onArrows("graph", (x, y) => {
+  const [at, step] = [network.getViewPosition(), 120 / network.getScale()];
+  network.moveTo({ position: { x: at.x + x * step, y: at.y + y * step } });
+});
+
+byId("zoom-in").onclick = () => zoom(1.25);
+byId("zoom-out").onclick = () => zoom(0.8);
+byId("fit").onclick = () => network.fit({ maxZoomLevel: 1 });
+byId("search").oninput = search;
+byId("search").onkeydown = (event) => {
+  if (event.key !== "Enter" || !state.matches.length) return;
+  select(state.matches[cycled(state.matches.indexOf(state.selected), event.shiftKey ? -1 : 1, state.matches.length)]);
+};
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Escape") {
+    byId("search").value = "";
+    return search();
+  }
+  if (event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey) return;
+  const control = byId({ "/": "search", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "fit" }[event.key]);
+  if (!control) return;
+  event.preventDefault();
+  control.id === "search" ? control.focus() : control.click();
+});
+matchMedia("(prefers-color-scheme: dark)").onchange = () => {
+  readColours();
+  paint();
+};
+
+byId("variant").append(...Object.keys(contents.variants).map((name) => new Option(name, name, false, name === state.variant)));
+byId("variant").onchange = (event) => show(event.target.value);
+
+if (attention) {
+  byId("attention").hidden = false;
+  byId("other-variant").textContent = `The model read the ${contents.shown} graph: switch back to see it there.`;
+  attention.words.forEach((word, number) => {
+    const span = Object.assign(element("span", word), { id: `word-${number}`, role: "option" });
+    span.onclick = () => chooseWord(number);
+    byId("summary").append(span, " ");
+  });
+}
+show(state.variant);
+if (attention?.words.length) {
+  onArrows("summary", (x, y) => chooseWord(cycled(state.word, x + y, attention.words.length)));
+  for (const radio of document.getElementsByName("stage")) {
+    radio.onchange = () => {
+      state.stage = radio.value;
+      chooseWord(state.word);
+    };
+  }
+  chooseWord(0);
+}
+network.setSize("100%", "100%"); // the summary's table has taken its room by now
+openingView();

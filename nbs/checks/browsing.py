@@ -1,0 +1,172 @@
+"""Use the explorer and the run report as a reader would, in Chromium with no network."""
+
+import html
+import json
+import shutil
+from itertools import combinations
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from checking import write_lines
+from playwright.sync_api import expect, sync_playwright
+
+from bass_nb.alignment import load_tokenizer
+from bass_nb.corpus import read_corpus
+from bass_nb.evaluation import score
+from bass_nb.explanation import explain
+from bass_nb.explorer import explore
+from bass_nb.parsing import parse, read_parse
+from bass_nb.report import write_report
+from bass_nb.summarizer import Summarizer
+from bass_nb.summary_files import SummaryRow
+from bass_nb.systems import build_model
+from bass_nb.usg import build_graph
+
+DATA = Path(__file__).parents[2] / "data"
+VALVE = read_parse(DATA / "parses/valve.json")
+MARKUP = "The 📷 holds </script><script>document.title=1</script> and <!-- a <b>bold</b> gear of $x$ in {{ 7*7 }} &amp;."
+
+
+def show(page, folder, view):
+    view.save(folder / "page.html")
+    page.goto((folder / "page.html").as_uri())
+
+
+def lit(page):
+    return page.locator("#text .active").all_text_contents()
+
+
+def fill(page, node):
+    return page.evaluate("id => nodes.get(id).color.background", node)
+
+
+def point_at_node(page, node):
+    place, pane = page.evaluate("id => network.canvasToDOM(network.getPosition(id))", node), page.locator("#graph canvas")
+    pane.hover(position=place)
+
+
+def pointing_works_both_ways(page, folder):
+    show(page, folder, explore(build_graph(VALVE)))
+    plain = fill(page, 2)
+    point_at_node(page, 0)
+    expect(page.locator("#text .active")).to_have_text(["A valve 10", "The valve", "the valve"])
+    page.locator("#text span", has_text="a steel pipe").hover()
+    assert lit(page) == ["a steel pipe"] and fill(page, 2) != plain
+    page.locator("h1").hover()
+    assert lit(page) == [] and fill(page, 2) == plain
+
+
+def the_keyboard_does_everything(page, folder):
+    show(page, folder, explore(build_graph(VALVE)))
+    page.keyboard.type("/SPRING")
+    expect(page.locator("#matches")).to_have_text("2 found")
+    assert lit(page) == ["a spring"]
+    page.keyboard.press("Enter")
+    assert lit(page) == ["A spring"]
+    for key in ["Escape", *["Tab"] * 4, "ArrowRight", "ArrowRight"]:
+        page.keyboard.press(key)
+    assert lit(page) == ["mounted"]
+    for key in ["Tab", "Tab", "Enter"]:
+        page.keyboard.press(key)
+    assert lit(page)[0] == "A valve 10"
+    scale = page.evaluate("network.getScale()")
+    page.keyboard.press("+")
+    assert page.evaluate("network.getScale()") > scale
+    page.locator("#variant").press("ArrowDown")
+    assert page.evaluate("nodes.get(1).label") == "is mounted"
+
+
+def attention_is_the_models(page, folder):
+    torch.manual_seed(0)
+    summarizer = Summarizer(build_model("bass", init="tiny"), load_tokenizer("FacebookAI/roberta-base"))
+    found = explain(summarizer, VALVE, max_tokens=12)
+    found.words[1] = "</script><b>"
+    show(page, folder, explore(found))
+    assert page.locator("#summary span").all_text_contents() == found.words and not page.locator("b").count()
+    page.locator("#summary span").first.click()
+    page.keyboard.press("ArrowRight")
+    fills = set()
+    for stage, weights in (("before", found.before[1]), ("after", found.after[1])):
+        page.locator(f"input[value={stage}]").check()
+        top, (name, *shares) = weights.argmax(), page.locator("#weights tr").first.locator("td").all_text_contents()
+        assert name == (found.graph.nodes[found.nodes[top]]["text"] if top else "(supernode)")
+        for share, expected in zip(shares, (found.before[1, top], found.after[1, top]), strict=True):
+            assert abs(float(share.rstrip("%")) - 100 * expected) < 0.01
+        fills.add(tuple(fill(page, node) for node in found.graph))
+    assert len(fills) == 2
+    page.locator("#variant").select_option("src")
+    expect(page.locator("#other-variant")).to_be_visible()
+
+
+def text_stays_text(page, folder):
+    graph = build_graph(parse(MARKUP))
+    show(page, folder, view := explore(graph, title=MARKUP))
+    assert page.locator("#text").text_content() == page.title() == MARKUP
+    for node, phrases in graph.nodes(data="phrases"):
+        page.locator("#text").press("ArrowRight")
+        words = [MARKUP[start:end] for start, end in sorted({span for phrase in phrases for span in phrase})]
+        assert "".join(lit(page)).replace(" ", "") == "".join(words).replace(" ", "")
+        assert page.locator("#details strong").text_content().startswith(graph.nodes[node]["text"])
+        assert not page.locator("b").count()
+
+    page.goto("about:blank")
+    page.set_content(view._repr_html_())
+    assert page.frame_locator("iframe").locator("#text").text_content() == MARKUP
+
+    row = {"id": MARKUP, "summary": MARKUP, "reference": MARKUP}
+    scores = score(write_lines(folder / "<b>.jsonl", [row]))
+    write_report(folder / "report.html", MARKUP, scores, [{"step": 1, "loss": 3.0}], [SummaryRow(**row)], graph)
+    page.goto((folder / "report.html").as_uri())
+    assert page.locator("h3, dd, blockquote").all_text_contents() == [MARKUP] * 4 and not page.locator("b, script").count()
+    picture = page.evaluate("atob(document.images[1].src.split(',')[1])")
+    assert "$" in picture and html.escape("<b>") in picture and "<script" not in picture
+
+
+def a_large_graph_is_legible(page, folder):
+    graph = build_graph(parse(" ".join(document.text for document in read_corpus(DATA / "patents")), max_words=1000))
+    assert len(graph) >= 300
+    show(page, folder, explore(graph))
+    assert page.evaluate("network.getScale() * BOX.line") >= 9.5
+    page.locator("#text").press("ArrowLeft")
+    point_at_node(page, len(graph) - 1)  # the last node was brought into view
+    for variant in ("src", "ppr"):
+        page.locator("#variant").select_option(variant)
+        page.evaluate("network.fit(); network.redraw()")
+        boxes = page.evaluate(
+            "nodes.getIds().map(id => network.body.nodes[id]).map(n => [n.x, n.y, n.shape.width, n.shape.height])"
+        )
+        for (x, y, width, height), (x2, y2, width2, height2) in combinations(boxes, 2):
+            assert abs(x - x2) >= (width + width2) / 2 > 0 or abs(y - y2) >= (height + height2) / 2 > 0
+    light = fill(page, 0)
+    page.emulate_media(color_scheme="dark")
+    page.wait_for_function(f"() => nodes.get(0).color.background !== {json.dumps(light)}")
+
+
+def a_graph_may_be_empty(page, folder):
+    show(page, folder, explore(build_graph(parse("A valve.", "none"))))
+    page.locator("#text").press("ArrowRight")
+    expect(page.locator("#size")).to_have_text("0 nodes, 0 links")
+
+
+CHECKS = [
+    pointing_works_both_ways,
+    the_keyboard_does_everything,
+    attention_is_the_models,
+    text_stays_text,
+    a_large_graph_is_legible,
+    a_graph_may_be_empty,
+]
+
+if __name__ == "__main__":
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
+    with sync_playwright() as playwright, TemporaryDirectory() as folder:
+        browser, faults = playwright.chromium.launch(executable_path=program), []
+        for check in CHECKS:
+            page = browser.new_page(offline=True, viewport={"width": 1280, "height": 800})
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+            check(page, Path(folder))
+            assert not faults, faults
+            print(check.__name__.replace("_", " "))

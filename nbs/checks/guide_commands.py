@@ -1,0 +1,95 @@
+"""Run the commands and snippets of the README and the guides as they are written, at a small size."""
+
+import csv
+import gzip
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+ROOT = Path(__file__).resolve().parents[2]
+SMALL = {
+    "model.init": "tiny",
+    "input.parser": "fast",
+    "input.max_tokens": 64,
+    "training.steps": 2,
+    "training.batch_size": 2,
+    "search.min_tokens": 0,
+    "search.max_tokens": 6,
+    "corpus.train_documents": 4,
+}
+# Shell functions take the place of the programs. Those that would install or rewrite something only have to exist.
+PRELUDE = r"""
+set -eu
+bass() { case $1 in run|train|prepare|ablate) command bass "$@" $SMALL;; *) command bass "$@";; esac; }
+torchrun() { command torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 1 "${@:3}" $SMALL; }
+accelerate() { command accelerate "$@" $SMALL; }
+make() { recipe=$(command make -s -n -C "$ROOT" "$@"); eval "$(grep '^bass run' <<< "$recipe")"; }
+source() { test -f "$ROOT/$1"; }
+nbdev_export() { type -P nbdev_export; }
+nbdev_clean() { type -P nbdev_clean; }
+"""
+# Without Slurm, the same snippet runs on a cluster of one worker on this machine.
+PYTHON_PRELUDE = """
+import dask_jobqueue, distributed
+
+class OnThisMachine(distributed.LocalCluster):
+    def __init__(self, **settings):
+        super().__init__(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)
+    def scale(self, n=1, jobs=None):
+        return super().scale(n)
+
+dask_jobqueue.SLURMCluster = OnThisMachine
+"""
+
+
+def lay_out_files(folder):
+    """The files that the pages speak of."""
+    shutil.copytree(ROOT / "data/patents", folder / "data/patents")
+    shutil.copytree(ROOT / "data/patents", folder / "YOUR_CORPUS")
+    records = []
+    for split, name in {"train": "train", "validation": "val", "test": "test"}.items():
+        lines = (ROOT / f"data/patents/{split}.jsonl").read_bytes()
+        (folder / f"bigPatentData/{name}/a").mkdir(parents=True)
+        (folder / f"bigPatentData/{name}/a/0.gz").write_bytes(gzip.compress(lines))
+        records += map(json.loads, lines.splitlines())
+    for name, record in zip(("patent", "a", "b"), records, strict=False):
+        (folder / f"{name}.txt").write_text(record["description"])
+    with (folder / "documents.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("text", "summary"), *((r["description"], r["abstract"]) for r in records)])
+    pq.write_table(pa.Table.from_pylist(records[:3]), folder / "more.parquet")
+
+
+def check(page):
+    text = page.read_text()
+    if page.suffix == ".ipynb":
+        text = "\n".join("".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "markdown")
+    blocks = re.findall(r"(?ms)^``` ?(sh|python|toml)\n(.*?)^```", text)
+    small = " ".join(f"--set={name}={value}" for name, value in SMALL.items())
+    environment = os.environ | {"ROOT": str(ROOT), "SMALL": small, "OMP_NUM_THREADS": "1"}
+    with TemporaryDirectory() as name:
+        lay_out_files(folder := Path(name))
+        for language, code in blocks:
+            if language == "toml":
+                (folder / "mine.toml").write_text(code)
+                continue
+            prelude = PYTHON_PRELUDE * ("SLURMCluster" in code) if language == "python" else PRELUDE
+            command = [sys.executable if language == "python" else "bash", "-c", prelude + code]
+            done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+            if done.returncode:
+                return f"{page.name}:\n{code}\n{done.stderr[-3000:]}"
+    print(f"{page.name}: {len(blocks)} blocks", flush=True)
+
+
+if __name__ == "__main__":
+    pages = [*map(Path, sys.argv[1:])] or [*sorted((ROOT / "nbs/guides").glob("*.ipynb")), ROOT / "README.md"]
+    with ThreadPoolExecutor(2) as pool:
+        sys.exit("\n".join(filter(None, pool.map(check, pages))) or 0)

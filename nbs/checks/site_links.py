@@ -1,0 +1,48 @@
+"""Check the built site: every link and picture resolves, no output shows a warning, and the reference is whole."""
+
+import importlib
+import pkgutil
+import re
+import sys
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from bs4 import BeautifulSoup
+
+import bass_nb
+
+ROOT = Path(__file__).resolve().parents[2]
+pages = {path: BeautifulSoup(path.read_text(), "html.parser") for path in (ROOT / "_docs").rglob("*.html")}
+faults, links = [], 0
+for path, page in pages.items():
+    for tag in page.select("[href], [src]"):
+        url = urlsplit(address := tag.get("href") or tag.get("src") or "")
+        if url.scheme or url.netloc:
+            continue
+        target, links = (path.parent / unquote(url.path)).resolve() if url.path else path, links + 1
+        if not target.exists() or target.suffix == ".ipynb":
+            faults.append(f"{path.name}: {address} leads nowhere")
+        elif url.fragment and target in pages and not pages[target].find(id=unquote(url.fragment)):
+            faults.append(f"{path.name}: {address} names no heading")
+    if page.select(".cell-output-stderr, .cell-output-error, merror") or any(
+        re.search(r"Warning|\d+%\|", output.text) for output in page.select(".cell-output")
+    ):
+        faults.append(f"{path.name}: an output shows a warning, an error or a progress bar")
+    if any(not formula.find("math") for formula in page.select("span.math")):
+        faults.append(f"{path.name}: an equation was not rendered")
+
+listed = {(ROOT / "_docs" / link["href"]).resolve() for link in pages[ROOT / "_docs/index.html"].select("a.sidebar-link[href]")}
+faults += [f"{path.name} is not in the sidebar" for path in pages if path not in listed and path.name != "valve.html"]
+
+for address in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / "README.md").read_text()):
+    if not (ROOT / address).exists():
+        faults.append(f"README.md: {address} leads nowhere")
+
+reference = pages[ROOT / "_docs/92_reference.html"]
+described = {name.text for name in reference.select("li > strong")}
+for module in pkgutil.iter_modules(bass_nb.__path__):
+    public = () if module.name.startswith("_") else importlib.import_module(f"bass_nb.{module.name}").__all__
+    faults += [f"92_reference.ipynb lacks {name}: run it again" for name in public if name not in described]
+
+print(f"{len(pages)} pages, {links:,} links, {len(faults)} faults")
+sys.exit("\n".join(faults) or 0)
