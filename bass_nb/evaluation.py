@@ -44,7 +44,7 @@ def _measure(
 def score_documents(
     rows: Sequence[SummaryRow],
     systems: Mapping[str, Sequence[SummaryRow]],
-    texts: Iterable[tuple[int, str]] | None = None,
+    texts: Iterable[tuple[int, str | None]] | None = None,
     bertscore: bool = False,
     baselines: bool = True,
     workers: int | None = None,

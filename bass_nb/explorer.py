@@ -7,7 +7,6 @@ __all__ = ['Explorer', 'explore']
 
 # %% ../nbs/80_explorer.ipynb #c003
 import html
-import re
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from importlib.resources import files
@@ -49,7 +48,7 @@ def _contents(graph: nx.MultiDiGraph, explanation: "Explanation | None") -> dict
     drawings = {name: _drawing(found) for name, found in graphs.items()}
     spans = (span for d in drawings.values() for node in d["nodes"] for phrase in node["phrases"] for span in phrase)
     text, end = graph.graph["text"], max((end for _, end in spans), default=0)
-    text = text[:end] + re.sub(r"(?s)\s*\w.*", " …", text[end:], count=1)
+    text = text if len(text) <= end + 200 else f"{text[:end]} …"
     attention = explanation and {
         "words": explanation.words,
         "nodes": explanation.nodes,
@@ -85,7 +84,7 @@ def explore(subject: "nx.MultiDiGraph | Explanation", title: str = "Semantic gra
     ours = {
         kind: files("bass_nb").joinpath(f"static/explorer.{kind}").read_text("utf-8") for kind in ("html", "css", "js")
     }
-    library = distribution("pyvis").locate_file("pyvis/lib/vis-9.1.2/vis-network.min.js").read_text(encoding="utf-8")
+    library = Path(str(distribution("pyvis").locate_file("pyvis/lib/vis-9.1.2/vis-network.min.js"))).read_text("utf-8")
     template = jinja2.Template(ours["html"], autoescape=True)
     contents = _contents(graph, explanation)
     return Explorer(

@@ -106,8 +106,10 @@ function mix(from, to, share) {
 // Both stages share one scale, so that the flattening by propagation shows.
 function heat() {
   if (state.word === null || state.variant !== contents.shown) return null;
-  const most = Math.max(...attention.before[state.word], ...attention.after[state.word]);
-  return new Map(attention.nodes.map((id, column) => [id, attention[state.stage][state.word][column] / most]));
+  const both = [...attention.before[state.word], ...attention.after[state.word]];
+  const [least, most] = [Math.min(...both), Math.max(...both)];
+  const shade = (weight) => (weight - least) / (most - least || 1);
+  return new Map(attention.nodes.map((id, column) => [id, shade(attention[state.stage][state.word][column])]));
 }
 
 function changed(kind, looks) {
@@ -235,7 +237,7 @@ function chooseWord(word) {
 // A small graph is shown whole, and a large one from its beginning, at a size that can be read.
 function openingView() {
   const pane = byId("graph");
-  const readable = Math.min(1, Math.max(0.75, pane.clientWidth / (TREE_WIDTH + 30)));
+  const readable = Math.min(1, Math.max(0.75, pane.clientWidth / (TREE_WIDTH + 50)));
   network.fit({ maxZoomLevel: 1 });
   if (network.getScale() < readable) {
     const position = { x: pane.clientWidth / readable / 2 - 15, y: pane.clientHeight / readable / 2 - 15 };

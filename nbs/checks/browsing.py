@@ -25,7 +25,7 @@ from bass_nb.usg import build_graph
 
 DATA = Path(__file__).parents[2] / "data"
 VALVE = read_parse(DATA / "parses/valve.json")
-MARKUP = "The 📷 holds </script><script>document.title=1</script> and <!-- a <b>bold</b> gear of $x$ in {{ 7*7 }} &amp;."
+MARKUP = "The 📷 holds </script><script>document.title=1</script> and <!-- a <b>big</b> gear of $x$ in {{ 7*7 }} &amp;."
 
 
 def show(page, folder, view):
@@ -42,7 +42,10 @@ def fill(page, node):
 
 
 def point_at_node(page, node):
-    place, pane = page.evaluate("id => network.canvasToDOM(network.getPosition(id))", node), page.locator("#graph canvas")
+    place, pane = (
+        page.evaluate("id => network.canvasToDOM(network.getPosition(id))", node),
+        page.locator("#graph canvas"),
+    )
     pane.hover(position=place)
 
 
@@ -73,7 +76,7 @@ def the_keyboard_does_everything(page, folder):
     scale = page.evaluate("network.getScale()")
     page.keyboard.press("+")
     assert page.evaluate("network.getScale()") > scale
-    page.locator("#variant").press("ArrowDown")
+    page.locator("#variant").press("End")
     assert page.evaluate("nodes.get(1).label") == "is mounted"
 
 
@@ -118,7 +121,9 @@ def text_stays_text(page, folder):
     scores = score(write_lines(folder / "<b>.jsonl", [row]))
     write_report(folder / "report.html", MARKUP, scores, [{"step": 1, "loss": 3.0}], [SummaryRow(**row)], graph)
     page.goto((folder / "report.html").as_uri())
-    assert page.locator("h3, dd, blockquote").all_text_contents() == [MARKUP] * 4 and not page.locator("b, script").count()
+    assert (
+        page.locator("h3, dd, blockquote").all_text_contents() == [MARKUP] * 4 and not page.locator("b, script").count()
+    )
     picture = page.evaluate("atob(document.images[1].src.split(',')[1])")
     assert "$" in picture and html.escape("<b>") in picture and "<script" not in picture
 

@@ -31,7 +31,10 @@ for path, page in pages.items():
     if any(not formula.find("math") for formula in page.select("span.math")):
         faults.append(f"{path.name}: an equation was not rendered")
 
-listed = {(ROOT / "_docs" / link["href"]).resolve() for link in pages[ROOT / "_docs/index.html"].select("a.sidebar-link[href]")}
+listed = {
+    (ROOT / "_docs" / link["href"]).resolve()
+    for link in pages[ROOT / "_docs/index.html"].select("a.sidebar-link[href]")
+}
 faults += [f"{path.name} is not in the sidebar" for path in pages if path not in listed and path.name != "valve.html"]
 
 for address in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / "README.md").read_text()):
