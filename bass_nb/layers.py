@@ -94,6 +94,7 @@ class GraphLayer(nn.Module):
         self.attention, self.norm, self.feed_forward = _attention(config), AddNorm(config), FeedForward(config)
 
     def forward(self, nodes: Tensor, mask: Tensor | None) -> Tensor:
+        """New vectors for `nodes` (batch, nodes, width)."""
         return self.feed_forward(self.norm(nodes, self.attention(nodes, self.attention.project(Source(nodes, mask)))))
 
 # %% ../nbs/51_layers.ipynb #c013

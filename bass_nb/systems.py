@@ -19,6 +19,7 @@ from .errors import BassError, check_name
 from .layers import BassConfig
 from .model import Bass
 
+#: The five systems, and what each has for a graph.
 SYSTEMS = {"bass": "phrases", "exrts2s": "tokens", "rts2s": "none", "robertas2s": "none", "transs2s": "none"}
 
 # %% ../nbs/53_systems.ipynb #c005
