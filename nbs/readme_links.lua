@@ -5,3 +5,11 @@ function Link(link)
   end
   return link
 end
+
+-- Code hosts know `alt`, and not Quarto's `fig-alt`.
+function Image(image)
+  if quarto.doc.is_format("gfm") then
+    image.attributes.alt, image.attributes["fig-alt"] = image.attributes["fig-alt"], nil
+  end
+  return image
+end

@@ -41,7 +41,7 @@ for address in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / "README.md
     if not (ROOT / address).exists():
         faults.append(f"README.md: {address} leads nowhere")
 
-reference = pages[ROOT / "_docs/92_reference.html"]
+reference = pages[ROOT / "_docs/reference.html"]
 described = {name.text for name in reference.select("li > strong")}
 for module in pkgutil.iter_modules(bass_nb.__path__):
     public = () if module.name.startswith("_") else importlib.import_module(f"bass_nb.{module.name}").__all__
