@@ -32,7 +32,7 @@ Config = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="Such as demo,
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write. Run again to resume.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting; repeatable.")]
 AsReleased = Annotated[bool, Option("--as-released", help="Diagonal propagation and, for src, first phrases only.")]
-Workers = Annotated[int | None, Option(help="Parsing processes, about 1 GB each. Default: one for each core.")]
+Workers = Annotated[int | None, Option(help="Parsing processes, about 2 GB each. Default: one for each core.")]
 Column = Annotated[str | None, Option(help="Its name, if it is not a usual one.")]
 Format = Annotated[str, Option("--format", help="text, markdown, latex or json.")]
 

@@ -9,6 +9,7 @@ const TREE_WIDTH = 3 * BOX.pitch + BOX.width;
 
 const state = { variant: contents.shown, selected: null, pointed: null, matches: [], word: null, stage: "after" };
 let drawing, spans, colours, painted;
+const isSmall = () => drawing.nodes.length <= 30;
 
 const nodes = new vis.DataSet();
 const edges = new vis.DataSet();
@@ -147,7 +148,8 @@ function paint() {
       id,
       label: edge.isLink ? undefined : edge.label,
       width: isActive ? 2 : 1,
-      color: { color: isActive ? colours.active : edge.isLink ? colours.faint : colours.line, inherit: false },
+      color: { color: isActive ? colours.active : edge.isLink && !isSmall() ? colours.faint : colours.line, inherit: false },
+      dashes: edge.isLink && isSmall(),
       font: { size: 11, color: colours.quiet, strokeWidth: 4, strokeColor: colours.paper },
     };
   })));
@@ -157,7 +159,7 @@ function paint() {
 
 function describe(id) {
   if (id === null) {
-    const hint = "Point at a word or a node, and click to keep it. Blue nodes have several phrases; faint lines lead to shared nodes.";
+    const hint = "Point at a word or a node, and click to keep it. Blue nodes have several phrases; unlabelled lines lead to shared nodes.";
     return byId("details").replaceChildren(element("span", hint, "quiet"));
   }
   const node = drawing.nodes[id];
@@ -239,7 +241,7 @@ function openingView() {
   const pane = byId("graph");
   const readable = Math.min(1, Math.max(0.75, pane.clientWidth / (TREE_WIDTH + 50)));
   network.fit({ maxZoomLevel: 1 });
-  if (network.getScale() < readable) {
+  if (network.getScale() < readable && !isSmall()) {
     const position = { x: pane.clientWidth / readable / 2 - 15, y: pane.clientHeight / readable / 2 - 15 };
     network.moveTo({ scale: readable, position });
   }
