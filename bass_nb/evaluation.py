@@ -57,7 +57,8 @@ def score_documents(
         for place, text in texts or ((place, None) for place in range(len(rows)))
     )
     scored: dict[str, Scored] = {}
-    with progress("ROUGE", "documents", len(rows)) as advance:
+    # By default, idle workers would stay for five minutes, even after their parent is killed.
+    with progress("ROUGE", "documents", len(rows)) as advance, joblib.parallel_config("loky", idle_worker_timeout=10):
         for place, found in joblib.Parallel(workers or (-1 if len(rows) > 500 else 1), return_as="generator")(jobs):
             for name, values in found.items():
                 if name not in scored:
