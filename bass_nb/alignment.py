@@ -10,6 +10,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 import networkx as nx
@@ -44,18 +45,33 @@ def align(graph: nx.MultiDiGraph, offsets: Sequence[tuple[int, int]]) -> np.ndar
     return matrix
 
 # %% ../nbs/41_alignment.ipynb #c007
-def load_tokenizer(name: str) -> Any:
-    """A fast tokenizer from the Hub or from a folder."""
+def only_local(name: str) -> bool:
+    """Whether `name` is a folder, or the Hub is out of reach."""
+    import huggingface_hub
+
+    if Path(name).is_dir():
+        return True
+    try:
+        huggingface_hub.get_session().head(huggingface_hub.constants.ENDPOINT, timeout=10)
+    except Exception:  # the Hub's own errors, and those of its HTTP library
+        return True
+    return False
+
+# %% ../nbs/41_alignment.ipynb #c008
+def load_tokenizer(name: str, **options: Any) -> Any:
+    """A fast tokenizer from the Hub or from a folder. `options` go to `AutoTokenizer`."""
     from transformers import AutoTokenizer
 
+    advice = "check the name and the network, or give a folder that holds it (--set model.init=FOLDER)"
     try:
-        return AutoTokenizer.from_pretrained(name)
+        tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=only_local(name), **options)
     except (OSError, ValueError) as error:
-        raise BassError(
-            f"Could not load the tokenizer '{name}': check the name and the network, or give a folder."
-        ) from error
+        raise BassError(f"Could not load the tokenizer '{name}': {advice}.") from error
+    if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of a config with no vocabulary
+        raise BassError(f"The tokenizer '{name}' lacks its vocabulary: {advice}.")
+    return tokenizer
 
-# %% ../nbs/41_alignment.ipynb #c012
+# %% ../nbs/41_alignment.ipynb #c013
 @dataclass(frozen=True)
 class InputConfig:
     """How a text becomes a model's input. `unify` and `phrases` are those of `build_graph`."""
@@ -88,7 +104,7 @@ class ModelInput:
         covered, links = self.alignment.any(0).sum(), np.triu(self.adjacency, 1).sum()
         return f"<ModelInput: {len(self.input_ids)} tokens, {covered} in {len(self.adjacency)} nodes; {links} links>"
 
-# %% ../nbs/41_alignment.ipynb #c014
+# %% ../nbs/41_alignment.ipynb #c015
 def _first_words(text: str, count: int) -> str:
     parts = text.split(maxsplit=count)
     return text[: -len(parts[-1])].rstrip() if len(parts) > count else text

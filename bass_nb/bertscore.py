@@ -24,19 +24,21 @@ _UNRELATED = 0.83122575  # bert-score's baseline F1 for this model and layer
 def load_scorer() -> tuple[Any, Any]:
     """The model, cut after the layer that is used, and its tokenizer."""
     import torch
-    from transformers import AutoConfig, AutoTokenizer, RobertaForMaskedLM
+    from transformers import AutoConfig, RobertaForMaskedLM
 
+    from bass_nb.alignment import load_tokenizer, only_local
     from bass_nb.systems import quietly
 
     name = os.environ.get("BASS_BERTSCORE", _MODEL)
+    local = only_local(name)
     try:
-        config = AutoConfig.from_pretrained(name)
+        config = AutoConfig.from_pretrained(name, local_files_only=local)
         if config.model_type != "roberta" or config.num_hidden_layers != 24:
-            raise BassError(f"BASS_BERTSCORE must name a copy of {_MODEL}, and '{name}' is another model.")
-        tokenizer = AutoTokenizer.from_pretrained(name, add_prefix_space=True, model_max_length=512)
+            raise ValueError("another model")
+        tokenizer = load_tokenizer(name, add_prefix_space=True, model_max_length=512)
         with quietly():
-            model = RobertaForMaskedLM.from_pretrained(name, dtype=torch.float32).roberta
-    except (OSError, ValueError) as error:
+            model = RobertaForMaskedLM.from_pretrained(name, dtype=torch.float32, local_files_only=local).roberta
+    except (OSError, ValueError, BassError) as error:
         raise BassError(
             f"Could not load '{name}' for BERTScore: check the network, or set BASS_BERTSCORE to a folder of {_MODEL}."
         ) from error

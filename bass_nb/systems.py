@@ -15,6 +15,7 @@ import torch
 import transformers
 from torch import nn
 
+from .alignment import only_local
 from .errors import BassError, check_name
 from .layers import BassConfig
 from .model import Bass
@@ -47,15 +48,18 @@ def quietly() -> Iterator[None]:
 
 
 def _load(init: str) -> Any:
+    local = only_local(init)
     try:
-        kind = transformers.AutoConfig.from_pretrained(init).model_type
+        kind = transformers.AutoConfig.from_pretrained(init, local_files_only=local).model_type
         if kind not in ("roberta", "bart"):
             raise BassError(f"'{init}' is a {kind} model, and only RoBERTa and BART checkpoints can be started from.")
         loader = transformers.BartForConditionalGeneration if kind == "bart" else transformers.RobertaForMaskedLM
         with quietly():
-            return loader.from_pretrained(init, dtype=torch.float32)
+            return loader.from_pretrained(init, dtype=torch.float32, local_files_only=local)
     except (OSError, ValueError) as error:
-        raise BassError(f"Could not load '{init}': check the name and the network, or give a folder.") from error
+        raise BassError(
+            f"Could not load '{init}': check the name and the network, or give a folder (--set model.init=FOLDER)."
+        ) from error
 
 # %% ../nbs/53_systems.ipynb #c007
 def _like_bart(bart: Any) -> dict[str, Any]:

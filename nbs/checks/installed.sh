@@ -31,7 +31,8 @@ bass run smoke --data patents --out run --set corpus.train_documents=4 >/dev/nul
 # All that is needed is cached by now, so the rest runs with no network, where the system allows that.
 offline="unshare --map-root-user --net"
 $offline true || { offline=""; echo "Skipped, because unshare is not allowed: running without a network" >&2; }
-$offline bass run smoke --data patents --out again --set corpus.train_documents=4 >/dev/null
+$offline bass run smoke --data patents --out again --set corpus.train_documents=4 2>&1 | tee offline.log
+if grep Retrying offline.log; then exit 1; fi
 $offline bass graph patents/test.jsonl -o graph.html
 $offline bass summarize patents/test.jsonl --model run/model --explain -o explained.html | grep -q '"summary"'
 grep -q '"after"' explained.html
