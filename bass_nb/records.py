@@ -78,9 +78,12 @@ def _header(path: Path, file: IO[str], text_columns: Collection[str]) -> tuple[i
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if any(column_key(name) in text_columns for name in names):
                 return number, separator if len(names) > 1 else "\0", names  # one column needs no separator
+    remedy = (
+        "add one" if "summary" in text_columns else "name yours with --text-column"
+    )  # `bass score` has no such flag
     raise BassError(
         f"{path} has no header that names a text column ({', '.join(text_columns)}): "
-        "name yours with --text-column, and save the file as UTF-8."
+        f"{remedy}, and save the file as UTF-8."
     )
 
 

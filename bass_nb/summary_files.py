@@ -32,7 +32,7 @@ def _row(record: dict[str, Any] | str) -> SummaryRow:
         raise ValueError(record)
     cells = {column_key(name): value for name, value in record.items() if value is not None}
     for name in ("summary", "reference"):
-        if not isinstance(cells.get(name), str) or (name == "reference" and not cells[name].strip()):
+        if not isinstance(cells.get(name), str) or (name == "reference" and not clean(cells[name])):
             raise ValueError(f"there is no {name}, as text")
     if any("\udc80" <= character <= "\udcff" for character in set("".join(map(str, cells.values())))):
         raise ValueError("the text holds bytes that are not UTF-8: save the file as UTF-8 text")
@@ -40,7 +40,7 @@ def _row(record: dict[str, Any] | str) -> SummaryRow:
     if finished.lower() not in ("", "true", "yes", "1", "false", "no", "0"):
         raise ValueError(f"'finished' must be true or false, not '{finished}'")
     is_finished = finished.lower() not in ("false", "no", "0")
-    return SummaryRow(name or None, cells["summary"], cells["reference"], is_finished, data or None)
+    return SummaryRow(name or None, clean(cells["summary"]), clean(cells["reference"]), is_finished, data or None)
 
 # %% ../nbs/69_summary_files.ipynb #c006
 def read_summaries(path: str | Path, need_ids: bool = False) -> list[SummaryRow]:
@@ -82,7 +82,7 @@ def read_together(paths: Sequence[str | Path], need_ids: bool = False) -> list[l
         if missing := ids - {row.id for row in own}:
             raise BassError(f"{path} lacks the ids {some_of(missing)}, and a comparison needs the same documents.")
     for path, own in zip(paths, files, strict=True):
-        if other := [a.id for a, b in zip(files[0], own, strict=True) if a.reference.split() != b.reference.split()]:
+        if other := [a.id for a, b in zip(files[0], own, strict=True) if a.reference != b.reference]:
             raise BassError(f"{path} has other references than {paths[0]} for {some_of(other)}: is it other data?")
     return files
 
@@ -94,7 +94,7 @@ def source_texts(
     wanted = {row.id: place for place, row in enumerate(rows)}
     for found in scan_corpus(data, corpus):
         if isinstance(found, Document) and found.id in wanted:
-            if found.summary in (None, reference := rows[wanted[found.id]].reference, clean(reference)):
+            if found.summary in (None, rows[wanted[found.id]].reference):
                 yield wanted.pop(found.id), found.text
             if not wanted:
                 return
