@@ -23,7 +23,7 @@ from bass_nb.summary_files import SummaryRow
 from bass_nb.systems import build_model
 from bass_nb.usg import build_graph
 
-DATA = Path(__file__).parents[2] / "data"
+DATA = Path(__file__).resolve().parents[2] / "data"
 VALVE = read_parse(DATA / "parses/valve.json")
 MARKUP = "The 📷 holds </script><script>document.title=1</script> and <!-- a <b>big</b> gear of $x$ in {{ 7*7 }} &amp;."
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from bass_nb.storage import read_versioned
 
-RESULTS = Path(__file__).parents[2] / "data" / "results"
+RESULTS = Path(__file__).resolve().parents[2] / "data" / "results"
 
 
 def real(part: str) -> Path:
