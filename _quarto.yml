@@ -37,6 +37,7 @@ website:
           - 01_errors.ipynb
           - 02_storage.ipynb
           - 03_progress.ipynb
+          - 04_pretrained.ipynb
       - section: Text
         contents:
           - 09_records.ipynb

@@ -114,7 +114,8 @@ def _arm(job: _Ablation, name: str) -> None:
     experiment = load_experiment(job.recipe, ARMS[name])
     if experiment.model.system != "rts2s":
         experiment = load_experiment(experiment, {"training.new.base": _best_rate(job)})
-    record, folder = _trained(job, name, experiment), job.out / name
+    folder = job.out / name
+    resumed, record = folder.exists(), _trained(job, name, experiment)
     test = PreparedDataset(job.out / "datasets" / experiment.input.variant).split("test", with_summaries=True)
     summarizer = Summarizer.from_pretrained(folder / "model")
     with _timed(record["minutes"], "decoding"):
@@ -125,6 +126,8 @@ def _arm(job: _Ablation, name: str) -> None:
         (rows,) = read_together([folder / "summaries.jsonl"])
         texts = source_texts(rows, job.data, job.recipe.corpus)
         scored = score_documents(rows, {name: rows}, texts, job.bertscore, baselines=False)[name]
+    if resumed:
+        record["minutes"] = {}
     write_json(job.record(name), record | {"documents": _rounded([row | probed[row["id"]] for row in scored])})
     shutil.rmtree(folder / "checkpoints")
 

@@ -26,8 +26,7 @@ def load_scorer() -> tuple[Any, Any]:
     import torch
     from transformers import AutoConfig, RobertaForMaskedLM
 
-    from bass_nb.alignment import load_tokenizer, only_local
-    from bass_nb.systems import quietly
+    from bass_nb.pretrained import load_tokenizer, only_local, quietly
 
     name = os.environ.get("BASS_BERTSCORE", _MODEL)
     local = only_local(name)

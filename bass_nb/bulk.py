@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from .alignment import ModelInput
-from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, data_name, scan_corpus
+from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, data_name, is_prepared, scan_corpus
 from .dataset import PreparedDataset, Split
 from .errors import BassError, check_name
 from .progress import progress
@@ -113,7 +113,7 @@ def split_jobs(split: Split, data: str) -> Iterator[Job]:
     """A job for each prepared document."""
     return ((split.document(i), data, partial(split.__getitem__, i)) for i in range(len(split)))
 
-# %% ../nbs/63_bulk.ipynb #c012
+# %% ../nbs/63_bulk.ipynb #c013
 def summarize(
     sources: Sequence[str | Path],
     summarizer: Summarizer,
@@ -136,7 +136,7 @@ def summarize(
         for source in [sources] if isinstance(sources, str | Path) else sources:
             if out:
                 check_outside(out, source)
-            if Path(source, "dataset.json").is_file() and Path(source, "counts.json").is_file():
+            if is_prepared(source):
                 yield from _prepared_jobs(source, summarizer, split)
                 continue
             for found in scan_corpus(source, corpus):

@@ -128,7 +128,7 @@ def _graph(
         save_graph(graph, out)
     print(f"{out}: {len(graph):,} nodes, {graph.number_of_edges():,} edges" if out else graph_json(graph))
 
-# %% ../nbs/90_cli.ipynb #c010
+# %% ../nbs/90_cli.ipynb #c011
 @app.command("prepare")
 def _prepare(
     source: Annotated[str, Argument(metavar="PATH", help=_CORPUS)],
@@ -165,7 +165,7 @@ def _prepare(
             f"{first['source']}: {first['reason'].rstrip('.')}. All failures are in {listing.name}; see --retry."
         )
 
-# %% ../nbs/90_cli.ipynb #c012
+# %% ../nbs/90_cli.ipynb #c013
 def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: "Summarizer", out: Path) -> None:
     from bass_nb.explanation import explain
     from bass_nb.explorer import explore
@@ -219,7 +219,7 @@ def _summarize(
         print(f"Error: {fault}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)
 
-# %% ../nbs/90_cli.ipynb #c014
+# %% ../nbs/90_cli.ipynb #c015
 @app.command("score")
 def _score(
     files: Annotated[list[Path], Argument(metavar="SUMMARIES.jsonl [OTHER.jsonl]...", help="Joined by id.")],
@@ -269,7 +269,7 @@ def _ablate(
     found = ablate(_experiment(config, changes, False), data, out, results, only, source, bertscore, workers)
     print(format_scores(found, form, ablation_tables(found)))
 
-# %% ../nbs/90_cli.ipynb #c016
+# %% ../nbs/90_cli.ipynb #c017
 def main() -> None:
     """The `bass` command."""
     from bass_nb.progress import show_progress

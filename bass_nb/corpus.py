@@ -147,6 +147,13 @@ def check_outside(out: str | Path, source: str | Path) -> None:
         raise BassError(f"{out} would be read as part of {source}: write somewhere else.")
 
 
+def is_prepared(source: str | Path) -> bool:
+    """Whether `prepare` wrote this folder, to the end or not. A corpus too may have a `dataset.json`."""
+    return Path(source, "dataset.json").is_file() and any(
+        Path(source, name).is_file() for name in ("counts.json", "work/tokenizer.json")
+    )
+
+
 def _parts(source: str | Path, text_columns: Sequence[str]) -> Iterator[tuple[str, str, str, Records]]:
     """For each file or split: its name in messages, its name in ids, the split that it names, and its records."""
     if str(source).startswith("hf:"):
@@ -155,6 +162,8 @@ def _parts(source: str | Path, text_columns: Sequence[str]) -> Iterator[tuple[st
     root = Path(source)
     if not root.exists():
         raise BassError(f"{root}: no such file or folder.")
+    if is_prepared(root):
+        raise BassError(f"{root} is a prepared dataset, for `bass train` and `bass summarize`: give its corpus here.")
     for path in sorted(root.rglob("*")) if root.is_dir() else [root]:
         name = Path(path.name) if path == root else path.relative_to(root)
         skipped = any(part.startswith(".") for part in name.parts) or _NOT_DATA.match(path.name)

@@ -63,7 +63,7 @@ class Hypothesis(NamedTuple):
     score: float
     finished: bool
 
-# %% ../nbs/61_decoding.ipynb #c006
+# %% ../nbs/61_decoding.ipynb #c007
 class Marks(NamedTuple):
     """The token that decoding starts from, the one that ends a summary, and the one forced first, if any."""
 
@@ -71,7 +71,7 @@ class Marks(NamedTuple):
     end: int
     first: int | None = None
 
-# %% ../nbs/61_decoding.ipynb #c012
+# %% ../nbs/61_decoding.ipynb #c013
 class Decoder(Protocol):
     """What the search needs of a model."""
 
@@ -123,7 +123,7 @@ class CachedDecoder:
             ]
             history.buffer = None if history.buffer is None else history.buffer[:, documents]
 
-# %% ../nbs/61_decoding.ipynb #c014
+# %% ../nbs/61_decoding.ipynb #c015
 def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig) -> None:
     length, n = sequences.shape[2], config.block_ngrams
     if length == 1 and marks.first is not None:
@@ -135,7 +135,7 @@ def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: 
         repeats = (ngrams[..., :-1] == sequences[:, :, None, length - n + 1 :]).all(-1)
         log_probabilities.scatter_add_(2, ngrams[..., -1], torch.where(repeats, -math.inf, 0.0))
 
-# %% ../nbs/61_decoding.ipynb #c016
+# %% ../nbs/61_decoding.ipynb #c017
 def search(
     decoder: Decoder, documents: int, marks: Marks, config: SearchConfig, device: Any = "cpu"
 ) -> list[Hypothesis]:
@@ -179,7 +179,7 @@ def search(
         found += [leader] if len(leader.tokens) == config.max_tokens or not found else []
     return [max(found, key=lambda hypothesis: hypothesis.score) for found in finished]
 
-# %% ../nbs/61_decoding.ipynb #c020
+# %% ../nbs/61_decoding.ipynb #c021
 class _PackedLinear(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
         self.packed: dict[Tensor, Tensor] = {}
@@ -202,7 +202,7 @@ def packed_weights(model: Bass) -> AbstractContextManager[Any]:
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
     return _PackedLinear() if usable and on_x86 and not torch.is_autocast_enabled("cpu") else nullcontext()
 
-# %% ../nbs/61_decoding.ipynb #c022
+# %% ../nbs/61_decoding.ipynb #c023
 def beam_search(
     model: Bass,
     inputs: Sequence[ModelInput],

@@ -159,7 +159,7 @@ def _write_documents(path: Path, scored: Mapping[str, Scored]) -> None:
             for row in scored[name]:
                 print(json.dumps({"format_version": 1, "system": name, **row}, ensure_ascii=False), file=file)
 
-# %% ../nbs/70_evaluation.ipynb #c014
+# %% ../nbs/70_evaluation.ipynb #c015
 def score(
     summaries: str | Path,
     *others: str | Path,

@@ -18,7 +18,6 @@ from typing import Any
 
 import torch
 
-from .alignment import load_tokenizer
 from .bulk import split_jobs, write_summaries
 from .corpus import Fault, check_outside, data_name, scan_corpus
 from .dataset import PreparedDataset, Split
@@ -26,6 +25,7 @@ from .errors import BassError
 from .evaluation import score
 from .preparation import prepare
 from .presets import Experiment, load_experiment
+from .pretrained import load_tokenizer
 from .report import write_report
 from .shards import kept_parse
 from .storage import only_writer, read_versioned, record_settings, write_json
@@ -67,8 +67,10 @@ def _train(experiment: Experiment, dataset: PreparedDataset, tokenizer: Any, out
     torch.manual_seed(experiment.training.seed)
     model = build_model(max_tokens=experiment.input.max_tokens, **asdict(experiment.model))
     if is_main:
+        steps, size = experiment.training.steps, experiment.training.batch_size
         _log.info(
-            f"Training {experiment.model.system} ({model.num_parameters():,} parameters) on {len(training):,} documents"
+            f"Training {experiment.model.system} ({model.num_parameters():,} parameters) for {steps:,} steps "
+            f"of {size}: {steps * size / max(len(training), 1):.1f} passes over {len(training):,} documents"
         )
     losses = fit(model, training, out / "checkpoints", experiment.training, validation)
     if is_main:
@@ -107,7 +109,7 @@ def check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> No
                 "Give it a file of that name, or at least ten documents and --set corpus.resplit=true."
             )
 
-
+# %% ../nbs/81_experiment.ipynb #c013
 def _evaluate(experiment: Experiment, test: Split, data: str | Path, out: Path) -> dict[str, Any]:
     written = out / "summaries.jsonl"
     write_summaries(Summarizer.from_pretrained(out / "model"), partial(split_jobs, test, data_name(data)), written)
@@ -124,7 +126,7 @@ def _evaluate(experiment: Experiment, test: Split, data: str | Path, out: Path) 
     write_report(out / "report.html", title, scores, losses, summaries, graph)
     return scores
 
-# %% ../nbs/81_experiment.ipynb #c012
+# %% ../nbs/81_experiment.ipynb #c015
 def run(
     config: str | Path | Experiment,
     data: str | Path,

@@ -23,7 +23,7 @@ from .decoding import beam_search
 from .errors import BassError
 from .model import Bass
 from .shards import parse_document
-from .summarizer import Summarizer, Summary
+from .summarizer import Summarizer, Summary, as_summary
 from .usg import SemanticGraph
 
 # %% ../nbs/73_explanation.ipynb #c005
@@ -55,7 +55,7 @@ def _word_places(tokens: list[int], tokenizer: Any) -> list[list[int]]:
             words[-1].append(place)
     return words
 
-# %% ../nbs/73_explanation.ipynb #c008
+# %% ../nbs/73_explanation.ipynb #c009
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """`before` and `after` have a row for each of `words` and a column for each of `nodes`; None is the supernode."""
@@ -87,7 +87,7 @@ def explain(summarizer: Summarizer, document: str | Document | Parse, **search: 
         np.array([stage[word].mean(0) for word in places]).reshape(-1, stage.shape[1]) for stage in weights
     )
     return Explanation(
-        Summary(tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished),
+        as_summary(found, tokenizer),
         graph,
         [tokenizer.decode([found.tokens[place] for place in word]).strip() for word in places],
         [None, *np.flatnonzero(alignment[1:].any(axis=1)).tolist()],

@@ -30,7 +30,7 @@ _MAX_NODES = 3000
 
 def _drawing(graph: nx.MultiDiGraph) -> dict[str, Any]:
     number = {node: place for place, node in enumerate(graph)}
-    items = outline(graph, deepest=3)
+    items = outline(graph, deepest=3, links_take_room=True)
     return {
         "nodes": [{"text": n["text"], "caption": caption(n), "phrases": n["phrases"]} for n in graph.nodes.values()],
         "roots": [number[item.node] for item in items if item.parent is None],

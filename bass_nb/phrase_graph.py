@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['PhraseGraph']
 
-# %% ../nbs/30_phrase_graph.ipynb #c003
+# %% ../nbs/30_phrase_graph.ipynb #c005
 from .annotation import Chunk, Mention
 
-# %% ../nbs/30_phrase_graph.ipynb #c004
+# %% ../nbs/30_phrase_graph.ipynb #c006
 Phrase = tuple[int, ...]  # word numbers
 Edges = dict[tuple[int, str], None]  # a set of (other node, label)
 
-# %% ../nbs/30_phrase_graph.ipynb #c006
+# %% ../nbs/30_phrase_graph.ipynb #c008
 class PhraseGraph:
     """The words of one chunk, as a graph that can be merged into phrases."""
 

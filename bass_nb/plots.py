@@ -147,14 +147,15 @@ class _Item(NamedTuple):
     is_link: bool = False
 
 
-def outline(graph: nx.MultiDiGraph, deepest: int = 4) -> list[_Item]:
-    """The lines of the outline, from top to bottom."""
+def outline(graph: nx.MultiDiGraph, deepest: int = 4, links_take_room: bool = False) -> list[_Item]:
+    """The lines of the outline, from top to bottom. With `links_take_room`, not even a link lies below `deepest`."""
     items, placed = [], set()
     for root in sorted(graph, key=lambda node: graph.in_degree(node) > 0):
         stack = [] if root in placed else [_Item(root)]
         while stack:
             item = stack.pop()
-            if item.node in placed or item.depth > deepest:  # deeper nodes start a new tree, to keep the figure narrow
+            reach = item.depth + (links_take_room and bool(graph[item.node]))
+            if item.node in placed or reach > deepest:  # deeper nodes start a new tree, to keep the figure narrow
                 items.append(item._replace(is_link=True))
                 continue
             items.append(item)

@@ -23,10 +23,11 @@ from typing import Any
 
 import loky
 
-from .alignment import InputConfig, Reader, load_tokenizer
+from .alignment import InputConfig, Reader
 from .corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, data_name, scan_corpus
 from .errors import BassError
 from .parsing import PARSERS
+from .pretrained import load_tokenizer
 from .progress import progress
 from .shards import Shard, plan, prepare_shard
 from .storage import atomically, differences, digest, only_writer, read_versioned, record_settings, write_json
@@ -131,7 +132,7 @@ def _check_donor(donor: Path, settings: dict[str, Any]) -> None:
     if changed := list(differences(read_versioned(donor / "dataset.json"), needed)):
         raise BassError(f"The parses in {donor} were made with {'; '.join(changed)}.")
 
-# %% ../nbs/44_preparation.ipynb #c012
+# %% ../nbs/44_preparation.ipynb #c013
 def prepare(
     source: str | Path,
     out: str | Path,

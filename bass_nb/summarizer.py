@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import torch
 from safetensors import SafetensorError
 
-from .alignment import InputConfig, ModelInput, Reader, load_tokenizer
+from .alignment import InputConfig, ModelInput, Reader
 from .corpus import clean
-from .decoding import SearchConfig, beam_search, packed_weights
+from .decoding import Hypothesis, SearchConfig, beam_search, packed_weights
 from .errors import BassError
 from .model import Bass
+from .pretrained import load_tokenizer, quietly
 from .storage import flush, read_versioned, write_json
-from .systems import quietly
 
 # %% ../nbs/62_summarizer.ipynb #c005
 class Summary(NamedTuple):
@@ -30,7 +30,12 @@ class Summary(NamedTuple):
     text: str
     finished: bool
 
+# %% ../nbs/62_summarizer.ipynb #c006
+def as_summary(found: Hypothesis, tokenizer: Any) -> Summary:
+    """A hypothesis as text, without the marks for its start and end."""
+    return Summary(tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished)
 
+# %% ../nbs/62_summarizer.ipynb #c008
 class Summarizer:
     """A model, its tokenizer and its way of reading. `reading` takes further fields of `InputConfig`."""
 
@@ -67,7 +72,7 @@ class Summarizer:
         config, packed, waiting = self.search.changed(**search), packed_weights(self.model), iter(inputs)
         while batch := list(islice(waiting, batch_size)):
             for found in beam_search(self.model, batch, config, packed):
-                yield Summary(self.tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished)
+                yield as_summary(found, self.tokenizer)
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Save the weights in safetensors, with the tokenizer and all settings."""

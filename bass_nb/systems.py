@@ -7,18 +7,16 @@ __all__ = ['SYSTEMS', 'build_model']
 
 # %% ../nbs/53_systems.ipynb #c003
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
 import transformers
 from torch import nn
 
-from .alignment import only_local
 from .errors import BassError, check_name
 from .layers import BassConfig
 from .model import Bass
+from .pretrained import only_local, quietly
 
 #: The five systems, and what each has for a graph.
 SYSTEMS = {"bass": "phrases", "exrts2s": "tokens", "rts2s": "none", "robertas2s": "none", "transs2s": "none"}
@@ -33,18 +31,6 @@ _TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "i
 def tokenizer_name(init: str | None) -> str:
     """The tokenizer that goes with these starting weights."""
     return _ROBERTA if init in (None, "random", "tiny") else str(init)
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Without transformers' progress bars for loading and saving."""
-    shown = transformers.logging.is_progress_bar_enabled()
-    transformers.logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if shown:
-            transformers.logging.enable_progress_bar()
 
 
 def _load(init: str) -> Any:

@@ -6,9 +6,10 @@ const characters = Array.from(contents.text); // spans count code points, and st
 const attention = contents.attention;
 const BOX = { width: 150, pitch: 250, line: 13, padding: 5, gap: 7 };
 const TREE_WIDTH = 3 * BOX.pitch + BOX.width;
+const TIE = { dashes: true, arrows: { to: false }, smooth: { type: "curvedCW", roundness: 0.3 } }; // echo to node
 
 const state = { variant: contents.shown, selected: null, pointed: null, matches: [], word: null, stage: "after" };
-let drawing, spans, colours, painted;
+let drawing, boxes, lines, spans, colours, painted;
 const isSmall = () => drawing.nodes.length <= 30;
 
 const nodes = new vis.DataSet();
@@ -36,13 +37,29 @@ function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
+// A box has the id of its node. An edge to a node that stands elsewhere ends in an echo of it, so that no lines cross.
+
+function shortened(text) {
+  const letters = Array.from(text);
+  return letters.length > 22 ? `${letters.slice(0, 21).join("")}…` : text;
+}
+
+function makeBoxes() {
+  boxes = drawing.nodes.map(({ caption }, node) => ({ node, caption, isEcho: false }));
+  lines = drawing.edges.flatMap(({ from, to, label, isLink }) => {
+    if (!isLink) return [{ from, to, label, isTie: false }];
+    const echo = boxes.push({ node: to, caption: shortened(drawing.nodes[to].text), isEcho: true }) - 1;
+    return [{ from, to: echo, label, isTie: false }, { from: echo, to, isTie: true }];
+  });
+}
+
 // Layout: each tree grows to the right, and the trees fill columns in the text's order.
 
 function layOut() {
-  const children = drawing.nodes.map(() => []);
-  for (const edge of drawing.edges) if (!edge.isLink) children[edge.from].push(edge.to);
+  const children = boxes.map(() => []);
+  for (const line of lines) if (!line.isTie) children[line.from].push(line.to);
   const total = (ids) => ids.reduce((sum, id) => sum + height(id), 0);
-  const own = (id) => drawing.nodes[id].caption.split("\n").length * BOX.line + 2 * BOX.padding + BOX.gap;
+  const own = (id) => boxes[id].caption.split("\n").length * BOX.line + 2 * BOX.padding + BOX.gap;
   const height = (id) => Math.max(own(id), total(children[id]));
 
   const places = [];
@@ -94,7 +111,7 @@ function writeText() {
 
 function readColours() {
   const style = getComputedStyle(document.documentElement);
-  const names = ["paper", "ink", "quiet", "line", "faint", "node", "unified", "active", "on-active", "match", "heat"];
+  const names = ["paper", "ink", "quiet", "line", "node", "unified", "active", "on-active", "match", "heat"];
   colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
   painted = { nodes: [], edges: [] };
 }
@@ -127,29 +144,28 @@ function paint() {
     : matches.has(id) ? colours.match
     : weights?.has(id) ? mix(colours.paper, colours.heat, weights.get(id))
     : "";
-  const boxes = changed("nodes", drawing.nodes.map((node, id) => {
-    const unified = node.phrases.length > 1;
-    const plain = weights ? colours.paper : unified ? colours.unified : colours.node;
+  const repainted = changed("nodes", boxes.map(({ node, isEcho }, id) => {
+    const unified = drawing.nodes[node].phrases.length > 1;
+    const plain = weights || isEcho ? colours.paper : unified ? colours.unified : colours.node;
     return {
       id,
-      color: { background: highlight(id) || plain, border: unified ? colours.active : colours.line },
-      font: { color: id === active ? colours["on-active"] : colours.ink },
+      color: { background: highlight(node) || plain, border: unified ? colours.active : colours.line },
+      font: { color: node === active ? colours["on-active"] : colours.ink },
     };
   }));
-  nodes.update(boxes);
-  for (const span of boxes.flatMap((box) => spans[box.id])) {
+  nodes.update(repainted);
+  for (const span of repainted.flatMap(({ id }) => spans[id] ?? [])) {
     const isActive = span.owners.includes(active);
     span.classList.toggle("active", isActive);
     span.style.setProperty("--fill", isActive ? colours.active : span.owners.map(highlight).find(Boolean) ?? "");
   }
-  edges.update(changed("edges", drawing.edges.map((edge, id) => {
-    const isActive = edge.from === active || edge.to === active;
+  edges.update(changed("edges", lines.map(({ from, to, isTie }, id) => {
+    const isActive = boxes[from].node === active || boxes[to].node === active;
     return {
       id,
-      label: edge.isLink ? undefined : edge.label,
-      width: isActive ? 2 : 1,
-      color: { color: isActive ? colours.active : edge.isLink && !isSmall() ? colours.faint : colours.line, inherit: false },
-      dashes: edge.isLink && isSmall(),
+      hidden: isTie && !isActive,
+      width: isActive && !isTie ? 2 : 1,
+      color: { color: isActive ? colours.active : colours.line, inherit: false },
       font: { size: 11, color: colours.quiet, strokeWidth: 4, strokeColor: colours.paper },
     };
   })));
@@ -159,7 +175,7 @@ function paint() {
 
 function describe(id) {
   if (id === null) {
-    const hint = "Point at a word or a node, and click to keep it. Blue nodes have several phrases; unlabelled lines lead to shared nodes.";
+    const hint = "Point at a word or a node, and click to keep it. Blue nodes have several phrases. A dashed box repeats a node that stands elsewhere.";
     return byId("details").replaceChildren(element("span", hint, "quiet"));
   }
   const node = drawing.nodes[id];
@@ -250,13 +266,16 @@ function openingView() {
 function show(variant) {
   Object.assign(state, { variant, selected: null, pointed: null });
   drawing = contents.variants[variant];
+  makeBoxes();
   const places = layOut();
   readColours();
   writeText();
   edges.clear();
   nodes.clear();
-  nodes.add(drawing.nodes.map((node, id) => ({ id, label: node.caption, ...places[id] })));
-  edges.add(drawing.edges.map(({ from, to }, id) => ({ id, from, to })));
+  nodes.add(boxes.map(({ caption, isEcho }, id) => (
+    { id, label: caption, shapeProperties: { borderDashes: isEcho && [4, 3] }, ...places[id] }
+  )));
+  edges.add(lines.map(({ from, to, label, isTie }, id) => ({ id, from, to, label, ...(isTie ? TIE : {}) })));
   byId("size").textContent = `${drawing.nodes.length} nodes, ${drawing.edges.length} links`;
   byId("other-variant").hidden = variant === contents.shown;
   network.redraw(); // measures the boxes
@@ -278,9 +297,9 @@ function onArrows(id, act) {
   });
 }
 
-network.on("hoverNode", ({ node }) => point(node, revealInText));
-network.on("blurNode", ({ node }) => node === state.pointed && point(null));
-network.on("click", (event) => select(event.nodes[0] ?? null));
+network.on("hoverNode", ({ node }) => point(boxes[node].node, revealInText));
+network.on("blurNode", ({ node }) => boxes[node]?.node === state.pointed && point(null));
+network.on("click", (event) => select(boxes[event.nodes[0]]?.node ?? null));
 byId("graph").onmouseleave = byId("text").onmouseleave = () => point(null);
 byId("text").onmousemove = ({ target }) => point(target.owners?.[0] ?? null, revealInGraph);
 byId("text").onclick = ({ target }) => select(target.owners?.[0] ?? null);

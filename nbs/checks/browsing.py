@@ -11,12 +11,12 @@ import torch
 from checking import write_lines
 from playwright.sync_api import expect, sync_playwright
 
-from bass_nb.alignment import load_tokenizer
 from bass_nb.corpus import read_corpus
 from bass_nb.evaluation import score
 from bass_nb.explanation import explain
 from bass_nb.explorer import explore
 from bass_nb.parsing import parse, read_parse
+from bass_nb.pretrained import load_tokenizer
 from bass_nb.report import write_report
 from bass_nb.summarizer import Summarizer
 from bass_nb.summary_files import SummaryRow
@@ -58,6 +58,18 @@ def pointing_works_both_ways(page, folder):
     assert lit(page) == ["a steel pipe"] and fill(page, 2) != plain
     page.locator("h1").hover()
     assert lit(page) == [] and fill(page, 2) == plain
+
+
+def an_echo_stands_for_its_node(page, folder):
+    graph = build_graph(VALVE)
+    show(page, folder, explore(graph))
+    drawn = page.evaluate("edges.get({filter: e => !e.hidden}).map(e => [e.from, boxes[e.to].node, e.label])")
+    assert sorted(map(tuple, drawn)) == sorted(graph.edges(data="label"))
+    echo = page.evaluate("boxes.findIndex(box => box.isEcho && box.node === 0)")
+    point_at_node(page, echo)
+    expect(page.locator("#text .active")).to_have_text(["A valve 10", "The valve", "the valve"])
+    assert fill(page, echo) == fill(page, 0)
+    assert page.evaluate("edges.get({filter: e => e.dashes && !e.hidden}).length") == 2
 
 
 def the_keyboard_does_everything(page, folder):
@@ -156,6 +168,7 @@ def a_graph_may_be_empty(page, folder):
 
 CHECKS = [
     pointing_works_both_ways,
+    an_echo_stands_for_its_node,
     the_keyboard_does_everything,
     attention_is_the_models,
     text_stays_text,
