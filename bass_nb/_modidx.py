@@ -121,6 +121,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                  'bass_nb.corenlp._chain': ('corenlp.html#_chain', 'bass_nb/corenlp.py'),
                                  'bass_nb.corenlp._chunk': ('corenlp.html#_chunk', 'bass_nb/corenlp.py'),
                                  'bass_nb.corenlp._document_class': ('corenlp.html#_document_class', 'bass_nb/corenlp.py'),
+                                 'bass_nb.corenlp._download_once': ('corenlp.html#_download_once', 'bass_nb/corenlp.py'),
+                                 'bass_nb.corenlp._fetch_jars': ('corenlp.html#_fetch_jars', 'bass_nb/corenlp.py'),
                                  'bass_nb.corenlp._java_library': ('corenlp.html#_java_library', 'bass_nb/corenlp.py'),
                                  'bass_nb.corenlp._sentence': ('corenlp.html#_sentence', 'bass_nb/corenlp.py'),
                                  'bass_nb.corenlp._serve': ('corenlp.html#_serve', 'bass_nb/corenlp.py'),

@@ -14,6 +14,7 @@ import logging
 import os
 import pickle
 import queue
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -26,11 +27,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from google.protobuf.message import DecodeError
 from google.protobuf.proto import parse_length_prefixed
 
 from .annotation import Chain, Chunk, Dependency, Mention, Parse, Sentence, Word
 from .errors import BassError
+from .storage import flush
 
 _log = logging.getLogger(__name__)
 
@@ -129,6 +132,29 @@ def _java_library() -> str:
         ) from error
 
 
+def _fetch_jars(scratch: Path) -> list[Path]:
+    from jgo.env import EnvironmentBuilder
+    from jgo.maven import MavenContext
+
+    artifact = "edu.stanford.nlp:stanford-corenlp"
+    builder = EnvironmentBuilder(MavenContext(repo_cache=scratch / "maven", timeout=60), cache_dir=scratch / "links")
+    return builder.from_endpoint(f"{artifact}:4.5.2+{artifact}:jar:models:4.5.2").all_jars
+
+# %% ../nbs/21_corenlp.ipynb #c015
+def _download_once(jars: Path) -> None:
+    scratch = jars.with_name("partial")
+    with FileLock(jars.with_name("download.lock")):
+        if jars.exists():  # another process was quicker
+            return
+        _log.info("Downloading CoreNLP 4.5.2 (500 MB) to %s", jars)
+        shutil.rmtree(scratch, ignore_errors=True)
+        (scratch / "jars").mkdir(parents=True)
+        for jar in _fetch_jars(scratch):
+            flush(jar.resolve().replace(scratch / "jars" / jar.name))
+        (scratch / "jars").replace(jars)
+        shutil.rmtree(scratch)
+
+
 @cache
 def corenlp_jars() -> list[str]:
     """The class path, downloaded if this is the first use."""
@@ -136,19 +162,19 @@ def corenlp_jars() -> list[str]:
         if jars := sorted(map(str, Path(folder).glob("*.jar"))):
             return jars
         raise BassError(f"BASS_CORENLP names {folder}, which holds no .jar file.")
-    import jgo
+    from huggingface_hub import cached_assets_path
 
-    artifact = "edu.stanford.nlp:stanford-corenlp"
-    _log.info("Loading CoreNLP 4.5.2 (the first use downloads 500 MB)")
     try:
-        return sorted(map(str, jgo.build(f"{artifact}:4.5.2+{artifact}:jar:models:4.5.2").all_jars))
+        if not (cached := cached_assets_path("bass_nb", "corenlp", "4.5.2") / "jars").exists():
+            _download_once(cached)
+        return sorted(map(str, cached.glob("*.jar")))
     except (OSError, RuntimeError) as error:
         raise BassError(
             "Could not download CoreNLP 4.5.2 from Maven Central: check the network, "
             "or set BASS_CORENLP to a folder that holds its jars and its models jar."
         ) from error
 
-# %% ../nbs/21_corenlp.ipynb #c015
+# %% ../nbs/21_corenlp.ipynb #c019
 def _serve() -> None:
     import jpype
 
@@ -178,7 +204,7 @@ def _serve() -> None:
         replies.flush()
         reply = bytes(serializer.toProto(pipeline.process(texts.get())).toByteArray())
 
-# %% ../nbs/21_corenlp.ipynb #c017
+# %% ../nbs/21_corenlp.ipynb #c021
 class CoreNLP:
     """A CoreNLP pipeline in a child process, started on first use and again after a failure."""
 

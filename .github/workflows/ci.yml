@@ -23,9 +23,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           key: downloads-${{ hashFiles('pyproject.toml') }}
-          path: |
-            ~/.cache/huggingface
-            ~/.m2
+          path: ~/.cache/huggingface
       - run: bash .ci/run
       - uses: actions/upload-pages-artifact@v3
         with:
