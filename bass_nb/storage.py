@@ -87,4 +87,5 @@ def record_settings(path: Path, settings: Mapping[str, Any], of: Path, option: s
     if not path.exists():
         write_json(path, {"format_version": 1, **settings})
     elif changed := list(differences(read_versioned(path), json.loads(json.dumps(settings)))):
-        raise BassError(f"{of} was begun with {'; '.join(changed)}. Use the same settings, or another {option}.")
+        listed = "; ".join(changed[:3]) + (f"; and {len(changed) - 3} more that {path} lists" if changed[3:] else "")
+        raise BassError(f"{of} was begun with {listed}. Use the same settings, or another {option}.")
