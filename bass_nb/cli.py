@@ -125,7 +125,7 @@ def _graph(
         raise BassError(f"{out} is the input: write somewhere else.")
     graph = build_graph(parse_files(files, parser, max_words, name, CorpusConfig(text_column)), variant, unify)
     if out:
-        save_graph(graph, out)
+        save_graph(graph, out, title=name or files[0].name + (" and more" if files[1:] else ""))
     print(f"{out}: {len(graph):,} nodes, {graph.number_of_edges():,} edges" if out else graph_json(graph))
 
 # %% ../nbs/90_cli.ipynb #c011

@@ -33,6 +33,7 @@ def _drawing(graph: nx.MultiDiGraph) -> dict[str, Any]:
     items = outline(graph, deepest=3, links_take_room=True)
     return {
         "nodes": [{"text": n["text"], "caption": caption(n), "phrases": n["phrases"]} for n in graph.nodes.values()],
+        "edgeCount": graph.number_of_edges(),  # parallel edges share one line
         "roots": [number[item.node] for item in items if item.parent is None],
         "edges": [
             {"from": number[item.parent], "to": number[item.node], "label": item.label, "isLink": item.is_link}

@@ -84,8 +84,8 @@ def graph_json(graph: nx.MultiDiGraph) -> str:
     return json.dumps({"format_version": 1, **nx.node_link_data(graph, edges="edges")}, ensure_ascii=False)
 
 
-def save_graph(graph: nx.MultiDiGraph, path: str | Path) -> None:
-    """Write a graph as .json, .graphml, .svg, .png or .html."""
+def save_graph(graph: nx.MultiDiGraph, path: str | Path, title: str = "Semantic graph") -> None:
+    """Write a graph as .json, .graphml, .svg, .png or .html; the last has a `title`."""
     check_graph_path(path)
     ending = Path(path).suffix.lower()
     if ending in (".svg", ".png") and len(graph) > 2000:
@@ -94,7 +94,7 @@ def save_graph(graph: nx.MultiDiGraph, path: str | Path) -> None:
         if ending == ".html":
             from bass_nb.explorer import explore
 
-            partial.write_text(explore(graph).html, encoding="utf-8")
+            partial.write_text(explore(graph, title).html, encoding="utf-8")
         elif ending == ".json":
             partial.write_text(graph_json(graph) + "\n", encoding="utf-8")
         elif ending == ".graphml":

@@ -7,6 +7,7 @@ __all__ = ['Counts', 'prepare']
 
 # %% ../nbs/44_preparation.ipynb #c003
 import json
+import logging
 import os
 import signal
 import threading
@@ -31,6 +32,8 @@ from .pretrained import load_tokenizer
 from .progress import progress
 from .shards import Shard, plan, prepare_shard
 from .storage import atomically, differences, digest, only_writer, read_versioned, record_settings, write_json
+
+_log = logging.getLogger(__name__)
 
 # %% ../nbs/44_preparation.ipynb #c005
 def _follow_parent(parent: int) -> None:
@@ -163,6 +166,9 @@ def prepare(
     }
     if parses:
         _check_donor(Path(parses), settings)
+    limits = {split: getattr(corpus, f"{split}_documents") for split in SPLITS}
+    if limited := [f"corpus.{split}_documents = {limit}" for split, limit in limits.items() if limit is not None]:
+        _log.info("Leaving out any documents beyond %s", ", ".join(limited))
 
     with only_writer(folder / ".lock", Path(out)):
         _claim(folder, settings, reader)

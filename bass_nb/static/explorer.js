@@ -122,10 +122,14 @@ function mix(from, to, share) {
 }
 
 // Both stages share one scale, so that the flattening by propagation shows.
+function heatScale() {
+  const both = [...attention.before[state.word], ...attention.after[state.word]];
+  return [Math.min(...both), Math.max(...both)];
+}
+
 function heat() {
   if (state.word === null || state.variant !== contents.shown) return null;
-  const both = [...attention.before[state.word], ...attention.after[state.word]];
-  const [least, most] = [Math.min(...both), Math.max(...both)];
+  const [least, most] = heatScale();
   const shade = (weight) => (weight - least) / (most - least || 1);
   return new Map(attention.nodes.map((id, column) => [id, shade(attention[state.stage][state.word][column])]));
 }
@@ -235,8 +239,11 @@ function search() {
   select(state.matches[0] ?? null);
 }
 
+const percent = (share) => `${(100 * share).toFixed(2)}%`;
+
 function chooseWord(word) {
   state.word = word;
+  byId("heat-scale").textContent = heatScale().map(percent).join(" to ");
   const chosen = byId("summary").children[word];
   for (const span of byId("summary").children) span.setAttribute("aria-selected", span === chosen);
   byId("summary").setAttribute("aria-activedescendant", chosen.id);
@@ -244,7 +251,7 @@ function chooseWord(word) {
   const top = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, 6);
   byId("weights").replaceChildren(...top.map((column) => {
     const name = contents.variants[contents.shown].nodes[attention.nodes[column]]?.text ?? "(supernode)";
-    const shares = ["before", "after"].map((stage) => `${(100 * attention[stage][word][column]).toFixed(2)}%`);
+    const shares = ["before", "after"].map((stage) => percent(attention[stage][word][column]));
     const row = element("tr", "");
     row.append(...[name, ...shares].map((cell) => element("td", cell)));
     return row;
@@ -276,7 +283,7 @@ function show(variant) {
     { id, label: caption, shapeProperties: { borderDashes: isEcho && [4, 3] }, ...places[id] }
   )));
   edges.add(lines.map(({ from, to, label, isTie }, id) => ({ id, from, to, label, ...(isTie ? TIE : {}) })));
-  byId("size").textContent = `${drawing.nodes.length} nodes, ${drawing.edges.length} links`;
+  byId("size").textContent = `${drawing.nodes.length} nodes, ${drawing.edgeCount} edges`;
   byId("other-variant").hidden = variant === contents.shown;
   network.redraw(); // measures the boxes
   openingView();

@@ -110,6 +110,9 @@ def attention_is_the_models(page, folder):
             assert abs(float(share.rstrip("%")) - 100 * expected) < 0.01
         fills.add(tuple(fill(page, node) for node in found.graph))
     assert len(fills) == 2
+    least, most = (float(end.rstrip("%")) for end in page.locator("#heat-scale").text_content().split(" to "))
+    both = [*found.before[1], *found.after[1]]
+    assert abs(least - 100 * min(both)) < 0.01 and abs(most - 100 * max(both)) < 0.01
     page.locator("#variant").select_option("src")
     expect(page.locator("#other-variant")).to_be_visible()
 
@@ -144,6 +147,7 @@ def a_large_graph_is_legible(page, folder):
     graph = build_graph(parse(" ".join(document.text for document in read_corpus(DATA / "patents")), max_words=1000))
     assert len(graph) >= 300
     show(page, folder, explore(graph))
+    expect(page.locator("#size")).to_have_text(f"{len(graph)} nodes, {graph.number_of_edges()} edges")
     assert page.evaluate("network.getScale() * BOX.line") >= 9.5
     page.locator("#text").press("ArrowLeft")
     point_at_node(page, len(graph) - 1)  # the last node was brought into view
@@ -163,7 +167,7 @@ def a_large_graph_is_legible(page, folder):
 def a_graph_may_be_empty(page, folder):
     show(page, folder, explore(build_graph(parse("A valve.", "none"))))
     page.locator("#text").press("ArrowRight")
-    expect(page.locator("#size")).to_have_text("0 nodes, 0 links")
+    expect(page.locator("#size")).to_have_text("0 nodes, 0 edges")
 
 
 CHECKS = [
