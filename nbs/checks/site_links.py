@@ -24,7 +24,7 @@ for path, page in pages.items():
             faults.append(f"{path.name}: {address} leads nowhere")
         elif url.fragment and target in pages and not pages[target].find(id=unquote(url.fragment)):
             faults.append(f"{path.name}: {address} names no heading")
-    if page.select(".cell-output-stderr, .cell-output-error, merror") or any(
+    if page.select(".cell-output-stderr, .cell-output-error, merror, script[type*=widget]") or any(
         re.search(r"Warning|\d+%\|", output.text) for output in page.select(".cell-output")
     ):
         faults.append(f"{path.name}: an output shows a warning, an error or a progress bar")
