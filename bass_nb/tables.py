@@ -47,7 +47,7 @@ class Table:
         return tabulate(one_line, self.header, form, disable_numparse=True, colalign=aligned)
 
     def _repr_markdown_(self) -> str:
-        return self.markdown()
+        return re.sub(r"(?<=\d), (?=-?[\d.]+\))", ",&nbsp;", self.markdown())  # no line break inside an interval
 
 
 def _escaped(text: str) -> str:
