@@ -18,7 +18,8 @@ format:
     css: styles.css
     grid:
       body-width: 980px
-      sidebar-width: 260px
+      sidebar-width: 230px
+      margin-width: 160px # so that 120 columns of code fit on a laptop
 
 website:
   title: bass_nb
