@@ -339,6 +339,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'bass_nb.preparation._on_this_machine': ( 'preparation.html#_on_this_machine',
                                                                                'bass_nb/preparation.py'),
                                      'bass_nb.preparation._readable': ('preparation.html#_readable', 'bass_nb/preparation.py'),
+                                     'bass_nb.preparation._sweep': ('preparation.html#_sweep', 'bass_nb/preparation.py'),
                                      'bass_nb.preparation.prepare': ('preparation.html#prepare', 'bass_nb/preparation.py')},
             'bass_nb.presets': { 'bass_nb.presets.Experiment': ('presets.html#experiment', 'bass_nb/presets.py'),
                                  'bass_nb.presets.Experiment.reading': ('presets.html#experiment.reading', 'bass_nb/presets.py'),

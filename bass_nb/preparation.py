@@ -90,7 +90,13 @@ class Counts:
         return f"{self.read:,} read = {self.prepared:,} prepared ({splits}) + {self.failed:,} failed"
 
 
+def _sweep(folder: Path) -> None:
+    for leftover in folder.rglob(".*.partial"):
+        leftover.unlink(missing_ok=True)
+
+
 def _close(folder: Path, sizes: Sequence[int], data: str) -> Counts:
+    _sweep(folder)
     splits, failed, contents = Counter(dict.fromkeys(SPLITS, 0)), 0, []
     with atomically(folder / "failures.jsonl") as unfinished, unfinished.open("w", encoding="utf-8") as listing:
         for number in range(len(sizes)):
@@ -111,8 +117,7 @@ def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
     if not (folder / "dataset.json").exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise BassError(f"{folder} holds other files: give a new or an empty folder.")
     record_settings(folder / "dataset.json", settings, folder)
-    for leftover in folder.rglob(".*.partial"):
-        leftover.unlink(missing_ok=True)
+    _sweep(folder)
     if not (folder / "work/tokenizer.json").exists():
         with atomically(folder / "work/tokenizer.json") as unfinished:
             unfinished.write_text(reader.tokenizer.to_str(), encoding="utf-8")

@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 
+from bass_nb import storage
 from bass_nb.annotation import Chunk, Dependency, Sentence, Word
 
 
@@ -61,3 +62,9 @@ def slow_parser(text, start, end, time_limit):
     time.sleep(0.03)
     words = tuple(Word(*word.span(), "NN") for word in re.compile(r"\S+").finditer(text, start, end))
     return Chunk(start, end, (Sentence(words, tuple(Dependency(i - 1, i, "dep") for i in range(1, len(words))), (0,)),))
+
+
+def die_while_writing(pid):
+    """In the process `pid`: be killed once a file of training rows is written, before it has its name."""
+    if os.getpid() == pid:
+        storage.flush = lambda path: psutil.Process().kill() if path.parent.name == "train" else None
