@@ -74,12 +74,15 @@ def ablation_tables(found: Mapping[str, Any]) -> dict[str, Table]:
             for name, probes in found["probes"].items()
         ]
         caption = "The graph's share of the fusion output, and the rise in the loss with a wrong graph. Stars as above."
-        shuffled = [
-            probes["loss_shuffled_edges"] for probes in found["probes"].values() if "loss_shuffled_edges" in probes
+        unmoved = [
+            repr(name)
+            for name, probes in found["probes"].items()
+            if (test := probes.get("loss_shuffled_edges")) and not (test["mean"] > 0 and test["p_holm"] <= 0.05)
         ]
-        if shuffled and not any(test["mean"] > 0 and test["p_holm"] <= 0.05 for test in shuffled):
+        if unmoved:
             caption += (
-                " Shuffling the edges does not raise the loss, so this run cannot compare variants or propagation."
+                f" Shuffling the edges does not raise the loss of {' or '.join(unmoved)},"
+                " so this run cannot compare variants or propagation."
             )
         tables["probes"] = Table(["", "graph's share", *_WRONG_GRAPHS.values()], rows, caption)
     if found["missing"]:
