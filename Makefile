@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Without cached bytecode, every import of torch and transformers takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs check lab
+.PHONY: demo test docs check check-notebooks check-site check-guides check-wheel lab
 
 demo: .venv/.base
 	bass run demo --data data/patents --out runs/demo
@@ -14,6 +14,7 @@ test: .venv/.dev
 	nbdev_export
 	@diff -r -x __pycache__ build/exported bass_nb || { echo "bass_nb/ differed from the notebooks: commit the export."; exit 1; }
 	ruff check .
+	lint-imports --no-cache --no-logo
 	mypy
 	OMP_NUM_THREADS=1 nbdev_test --n_workers 2 --timing
 
@@ -32,9 +33,23 @@ endif
 	bass graph data/parses/valve.json -o _docs/valve.html
 	@echo "Open _docs/index.html"
 
-check: docs
+# Three at a time keep two cores busy, since each part often waits for a process to start.
+check: .venv/.dev
+	$(MAKE) --jobs 3 check-notebooks check-site check-guides check-wheel
+
+SLOW_NOTEBOOKS = $(shell grep -rl --include='*.ipynb' '^ *".| slow' nbs | sed 's|.*/||' | paste -sd '|' -)
+
+check-notebooks: .venv/.dev
+	OMP_NUM_THREADS=1 nbdev_test --n_workers 2 --timing --flags slow --file_re '^($(SLOW_NOTEBOOKS))$$'
+
+check-site: docs
 	python nbs/checks/site_links.py
+	python nbs/checks/site_browsing.py
+
+check-guides: .venv/.dev
 	python nbs/checks/guide_commands.py
+
+check-wheel: .venv/.dev
 	nbs/checks/installed.sh
 
 lab: .venv/.dev

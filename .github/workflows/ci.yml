@@ -16,6 +16,8 @@ jobs:
       UV_TORCH_BACKEND: cpu # CUDA's libraries would fill the runner's disk
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # one check runs the released commit
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

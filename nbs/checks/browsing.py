@@ -2,24 +2,23 @@
 
 import html
 import json
-import shutil
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
-from checking import write_lines
+from checking import chromium, write_lines
 from playwright.sync_api import expect, sync_playwright
 
-from bass_nb.corpus import read_corpus
+from bass_nb.data.corpus import read_corpus
+from bass_nb.data.summary_files import SummaryRow
+from bass_nb.display.explanation import explain
+from bass_nb.display.explorer import explore
+from bass_nb.display.report import write_report
 from bass_nb.evaluation import score
-from bass_nb.explanation import explain
-from bass_nb.explorer import explore
 from bass_nb.parsing import parse, read_parse
-from bass_nb.pretrained import load_tokenizer
-from bass_nb.report import write_report
 from bass_nb.summarizer import Summarizer
-from bass_nb.summary_files import SummaryRow
+from bass_nb.support.pretrained import load_tokenizer
 from bass_nb.systems import build_model
 from bass_nb.usg import build_graph
 
@@ -181,9 +180,8 @@ CHECKS = [
 ]
 
 if __name__ == "__main__":
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
     with sync_playwright() as playwright, TemporaryDirectory() as folder:
-        browser, faults = playwright.chromium.launch(executable_path=program), []
+        browser, faults = playwright.chromium.launch(executable_path=chromium("the explorer")), []
         for check in CHECKS:
             page = browser.new_page(offline=True, viewport={"width": 1280, "height": 800})
             page.on("pageerror", lambda error: faults.append(error))

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -11,8 +12,8 @@ from pathlib import Path
 import psutil
 import pyarrow.parquet as pq
 
-from bass_nb import storage
-from bass_nb.annotation import Chunk, Dependency, Sentence, Word
+from bass_nb.parsers.annotation import Chunk, Dependency, Sentence, Word
+from bass_nb.support import storage
 
 
 def real(part, check):
@@ -20,6 +21,13 @@ def real(part, check):
     if folder := os.environ.get("BASS_CORPORA"):
         return Path(folder, part)
     print(f"Skipped, because BASS_CORPORA is not set: {check}", file=sys.__stderr__)
+
+
+def chromium(check):
+    """The browser's path, or None after saying that `check` is skipped."""
+    if found := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None):
+        return found
+    print(f"Skipped, because Chromium is not on the path: {check}", file=sys.__stderr__)
 
 
 def bass(*arguments):

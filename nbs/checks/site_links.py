@@ -1,4 +1,4 @@
-"""Check the built site: every link and picture resolves, no output shows a warning, and the reference is whole."""
+"""Check the built site's links, alt texts, outputs, sidebar and reference."""
 
 import importlib
 import pkgutil
@@ -28,6 +28,8 @@ for path, page in pages.items():
         re.search(r"Warning|\d+%\|", output.text) for output in page.select(".cell-output")
     ):
         faults.append(f"{path.name}: an output shows a warning, an error or a progress bar")
+    if any(not image.get("alt") for image in page.select("main img")):
+        faults.append(f"{path.name}: a figure has no `#| fig-alt:`")
     if any(not formula.find("math") for formula in page.select("span.math")):
         faults.append(f"{path.name}: an equation was not rendered")
 
@@ -41,11 +43,11 @@ for address in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / "README.md
     if not (ROOT / address).exists():
         faults.append(f"README.md: {address} leads nowhere")
 
-reference = pages[ROOT / "_docs/reference.html"]
+reference = pages[ROOT / "_docs/guides/reference.html"]
 described = {name.text for name in reference.select("li > strong")}
-for module in pkgutil.iter_modules(bass_nb.__path__):
-    public = () if module.name.startswith("_") else importlib.import_module(f"bass_nb.{module.name}").__all__
-    faults += [f"92_reference.ipynb lacks {name}: run it again" for name in public if name not in described]
+for module in pkgutil.walk_packages(bass_nb.__path__, "bass_nb."):
+    public = getattr(importlib.import_module(module.name), "__all__", ())
+    faults += [f"The reference lacks {name}: run it again" for name in public if name not in described]
 
 print(f"{len(pages)} pages, {links:,} links, {len(faults)} faults")
 sys.exit("\n".join(faults) or 0)

@@ -12,8 +12,9 @@ import torch
 from safetensors.torch import load_file
 
 from bass_nb.alignment import ModelInput
+from bass_nb.runs.trainer import fit
 from bass_nb.systems import build_model
-from bass_nb.training import Schedule, TrainingConfig, fit
+from bass_nb.training import Schedule, TrainingConfig
 
 STEPS = 10  # of four documents: an epoch of twelve ends every third step
 CONFIG = TrainingConfig(STEPS, 4, new=Schedule(0.002, 2, 0.1), precision="fp32", device_batch_size=2, save_every=1)

@@ -1,4 +1,4 @@
-"""What the replication notebooks share: the real corpora, the results folder and the machine."""
+"""What the replication and benchmark notebooks share: the real corpora, the results folder and the machine."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from bass_nb.storage import read_versioned
+from bass_nb.support.storage import read_versioned, versioned
 
 RESULTS = Path(__file__).resolve().parents[2] / "data" / "results"
 
@@ -26,13 +26,13 @@ def save(name: str, **figures: Any) -> None:
     cpu = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     machine = f"{cpu[1] if cpu else platform.machine()}, {os.cpu_count()} cores"
     libraries = {library: version(library) for library in ("torch", "transformers")}
-    content = {"format_version": 1, "machine": machine, "libraries": libraries, **figures}
+    content = versioned("results", {"machine": machine, "libraries": libraries, **figures})
     (RESULTS / f"{name}.json").write_text(json.dumps(content, indent=1) + "\n")
 
 
 def load(name: str) -> dict[str, Any]:
     """What `save` recorded."""
-    return read_versioned(RESULTS / f"{name}.json")
+    return read_versioned(RESULTS / f"{name}.json", "results")
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
@@ -62,11 +62,6 @@ def peak_megabytes(process: int) -> float:
     """The most memory that a running process has held."""
     peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())
     return int(peak[1]) * 1024 / 1e6 if peak else 0.0
-
-
-def verdict(met: bool) -> str:
-    """A table's word for a target."""
-    return "met" if met else "MISSED"
 
 
 def graph_parts(nodes: dict, edges: Any) -> dict[str, set]:
