@@ -7,6 +7,7 @@ __all__ = ['align', 'InputConfig', 'ModelInput', 'Reader', 'collate']
 
 # %% ../nbs/05_alignment.ipynb #c003
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,6 +17,7 @@ import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 
 from .augmentation import augment
+from .data.cleaning import CLEANINGS
 from .parsers.annotation import Chunk, Parse
 from .parsing import PARSERS, join_parses, parse
 from .support.errors import BassError, check_name
@@ -56,10 +58,12 @@ class InputConfig:
     max_tokens: PositiveInt = 1024
     max_summary_tokens: PositiveInt = 1024
     time_limit: PositiveFloat | None = None
+    cleaning: Literal["structured", "flat"] = "structured"
 
     def __post_init__(self) -> None:
         check_name("parser", self.parser, PARSERS)
         check_name("variant", self.variant, VARIANTS)
+        check_name("cleaning", self.cleaning, CLEANINGS)
         if not (3 <= self.max_tokens <= 3072 and 3 <= self.max_summary_tokens <= 1024):
             raise BassError("max_tokens must be 3 to 3,072, and max_summary_tokens 3 to 1,024.")
 
@@ -78,11 +82,19 @@ class ModelInput:
         return f"<ModelInput: {len(self.input_ids)} tokens, {covered} in {len(self.adjacency)} nodes; {links} links>"
 
 # %% ../nbs/05_alignment.ipynb #c014
+def _on_one_line(text: str) -> tuple[str, np.ndarray]:
+    """The text with a space for each run of line ends, and for each offset in it the offset in `text`."""
+    kept = np.ones(len(text) + 1, dtype=bool)
+    for run in re.finditer(r"\n+", text):
+        kept[run.start() + 1 : run.end()] = False
+    return re.sub(r"\n+", " ", text), np.flatnonzero(kept)
+
+
 def _first_words(text: str, count: int) -> str:
     parts = text.split(maxsplit=count)
     return text[: -len(parts[-1])].rstrip() if len(parts) > count else text
 
-
+# %% ../nbs/05_alignment.ipynb #c016
 class Reader:
     """Text in, `ModelInput` out."""
 
@@ -130,10 +142,12 @@ class Reader:
 
     def _tokens(self, text: str, limit: int) -> tuple[np.ndarray, list[tuple[int, int]]]:
         self.tokenizer.enable_truncation(limit)
-        encoding = self.tokenizer.encode(_first_words(text, limit))  # every word is at least one token
-        return np.array(encoding.ids, dtype=np.int64), encoding.offsets
+        text = _first_words(text, limit)  # every word is at least one token
+        line, places = _on_one_line(text) if self.config.cleaning == "structured" else (text, np.arange(len(text) + 1))
+        encoding = self.tokenizer.encode(line)
+        return np.array(encoding.ids, dtype=np.int64), places[np.array(encoding.offsets, dtype=int)].tolist()
 
-# %% ../nbs/05_alignment.ipynb #c022
+# %% ../nbs/05_alignment.ipynb #c024
 def _padded(arrays: Sequence[Any], fill: int) -> "torch.Tensor":
     import torch  # the processes that prepare a dataset never need it
 
@@ -144,7 +158,7 @@ def _padded(arrays: Sequence[Any], fill: int) -> "torch.Tensor":
         target[corner] = array
     return torch.from_numpy(stacked)
 
-# %% ../nbs/05_alignment.ipynb #c023
+# %% ../nbs/05_alignment.ipynb #c025
 def collate(items: Sequence[ModelInput], pad_token_id: int = 1) -> dict[str, "torch.Tensor"]:
     """The keyword arguments of the model, for a batch of inputs."""
     batch = {

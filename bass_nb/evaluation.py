@@ -6,7 +6,7 @@
 __all__ = ['score']
 
 # %% ../nbs/13_evaluation.ipynb #c003
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -15,12 +15,14 @@ from typing import Any
 import numpy as np
 
 from .data.corpus import CorpusConfig
-from .data.summary_files import read_together, some_of, source_texts
+from .data.summary_files import has_columns, read_together, some_of, source_texts
+from .scoring.baselines import BASELINES
 from .scoring.bertscore import load_scorer
 from .scoring.bootstrap import RESAMPLES, holm, intervals, paired_bootstrap
 from .scoring.documents import REFERENCES, Scored, score_documents, system_names, write_documents
 from .scoring.metrics import METRICS, ROUGES, STYLES
 from .support.errors import BassError
+from .support.progress import warn_once
 from .support.storage import versioned
 
 # %% ../nbs/13_evaluation.ipynb #c007
@@ -79,7 +81,7 @@ def correct(tests: Sequence[dict[str, Any]]) -> None:
 def compare(scored: Mapping[str, Scored], seed: int = 0) -> dict[str, Any]:
     """The first system's means, and under `others` those of the rest with their differences from it."""
     first, *others = (_system(name, rows, seed) for name, rows in scored.items() if name != REFERENCES)
-    base = scored[first["name"]]
+    base, families = scored[first["name"]], defaultdict(list)
     for other in others:
         own = scored[other["name"]]
         if unpaired := {a["id"] for a, b in zip(base, own, strict=True) if a["id"] != b["id"]}:
@@ -87,7 +89,10 @@ def compare(scored: Mapping[str, Scored], seed: int = 0) -> dict[str, Any]:
         metrics = [metric for metric in _metrics(base) if metric in _metrics(own)]
         found = difference(_columns(own, metrics) - _columns(base, metrics), seed)
         other["differences"] = dict(zip(metrics, found, strict=True))
-    correct([test for other in others for test in other["differences"].values()])
+        for metric, test in other["differences"].items():
+            families[other["name"] in BASELINES, metric if metric in METRICS else ""].append(test)
+    for tests in families.values():
+        correct(tests)
     return {**first, "reference_style": _style(scored[REFERENCES]) if REFERENCES in scored else None, "others": others}
 
 # %% ../nbs/13_evaluation.ipynb #c015
@@ -112,6 +117,13 @@ def _settings(bertscore: bool, seed: int) -> dict[str, Any]:
     }
 
 # %% ../nbs/13_evaluation.ipynb #c017
+def _summaries_and_references(paths: list[Any], references: Any) -> tuple[list[Any], Sequence[Any]]:
+    if not references and len(paths) == 2 and all(Path(path).is_file() and not has_columns(path) for path in paths):
+        warn_once(f"Reading the lines of {paths[0]} as summaries, and those of {paths[1]} as their references.")
+        return paths[:1], paths[1:]
+    return paths, [references] if isinstance(references, str | Path) else references
+
+# %% ../nbs/13_evaluation.ipynb #c019
 def score(
     summaries: str | Path,
     *others: str | Path,
@@ -121,14 +133,16 @@ def score(
     per_document: str | Path | None = None,
     seed: int = 0,
     workers: int | None = None,
+    references: str | Path | Sequence[str | Path] = (),
 ) -> dict[str, Any]:
     """Score a file of summaries, and compare `others` with it.
 
     `data` is the corpus, which adds novelty and the baselines. `per_document` is a JSON Lines file to write.
+    `references` are files with a reference on each line, for summaries that are also one to a line.
     """
-    paths = [summaries, *others]
-    _check_options([*paths, data], per_document, seed, workers)
-    files = read_together(paths, need_ids=bool(data))
+    paths, references = _summaries_and_references([summaries, *others], references)
+    _check_options([*paths, *references, data], per_document, seed, workers)
+    files = read_together(paths, bool(data), references)
     # Whatever can fail does so before the long work.
     if data:
         deque(source_texts(files[0], data, corpus), maxlen=0)

@@ -16,12 +16,12 @@ import torch
 from safetensors import SafetensorError
 
 from .alignment import InputConfig, ModelInput, Reader
-from .data.corpus import clean
+from .data.cleaning import CLEANINGS, warn_unless_latin
 from .decoding import Hypothesis, SearchConfig, beam_search, packed_weights
 from .model import Bass
 from .support.errors import BassError
 from .support.pretrained import load_tokenizer, quietly
-from .support.storage import flush, read_versioned, versioned, write_json
+from .support.storage import WHEN_ABSENT, flush, read_versioned, versioned, write_json, writing
 
 # %% ../nbs/12_summarizer.ipynb #c005
 class Summary(NamedTuple):
@@ -51,6 +51,7 @@ class Summarizer:
     ) -> None:
         self.model = model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
         self.tokenizer, self.search = tokenizer, search or SearchConfig()
+        self.trained_on: dict[str, Any] | None = None  # a run records its dataset's name and fingerprint here
         self.config = InputConfig(parser, variant, **{"max_tokens": model.config.max_input_tokens, **reading})
         self.reader = Reader(
             tokenizer, self.config if model.config.reads_graph else replace(self.config, parser="none")
@@ -61,7 +62,10 @@ class Summarizer:
         documents = [
             [text] if isinstance(text, str) else text for text in ([texts] if isinstance(texts, str) else texts)
         ]
+        clean, _ = CLEANINGS[self.config.cleaning]
         cleaned = [list(filter(None, map(clean, parts))) for parts in documents]
+        for parts in cleaned:
+            warn_unless_latin(" ".join(parts), "the input")
         if [] in cleaned:
             raise BassError(f"Text {cleaned.index([]) + 1} of {len(cleaned)} is empty.")
         return [summary.text for summary in self.decode(map(self.reader, cleaned), batch_size, **search)]
@@ -79,12 +83,13 @@ class Summarizer:
         """Save the weights in safetensors, with the tokenizer and all settings."""
         marker = Path(folder, "summarizer.json")
         marker.unlink(missing_ok=True)  # written last, so that a half-saved folder is never taken for a model
-        with quietly():
+        with quietly(), writing(Path(folder), Exception):  # safetensors and tokenizers raise errors of their own
             self.model.save_pretrained(folder)
-        self.tokenizer.save_pretrained(folder)
-        for file in filter(Path.is_file, Path(folder).iterdir()):
-            flush(file)
-        write_json(marker, versioned("model", {"input": asdict(self.config), "search": asdict(self.search)}))
+            self.tokenizer.save_pretrained(folder)
+            for file in filter(Path.is_file, Path(folder).iterdir()):
+                flush(file)
+        settings = {"input": asdict(self.config), "search": asdict(self.search), "trained_on": self.trained_on}
+        write_json(marker, versioned("model", settings))
 
     @classmethod
     def from_pretrained(cls, folder: str | Path, device: str | None = None, **reading: Any) -> "Summarizer":
@@ -97,6 +102,8 @@ class Summarizer:
             with quietly():
                 model = Bass.from_pretrained(folder)
         except (OSError, SafetensorError) as error:
-            raise BassError(f"The weights in {folder} are missing or damaged.") from error
-        search = SearchConfig(**saved["search"])
-        return cls(model, load_tokenizer(str(folder)), search=search, device=device, **saved["input"] | reading)
+            raise BassError(f"{Path(folder, 'model.safetensors')} or its config.json is missing or damaged.") from error
+        search, reading = SearchConfig(**saved["search"]), WHEN_ABSENT | saved["input"] | reading
+        summarizer = cls(model, load_tokenizer(str(folder)), search=search, device=device, **reading)
+        summarizer.trained_on = saved.get("trained_on")
+        return summarizer

@@ -27,12 +27,13 @@ if TYPE_CHECKING:
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c005
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-_CORPUS = "A file, a folder, or hf:NAME for a Hugging Face dataset."
+_CORPUS = "A file, a folder, or hf:NAME[:CONFIGURATION][@REVISION] for a Hugging Face dataset."
 Config = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="Such as demo, laptop or study-ppr.")]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write. Run again to resume.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting; repeatable.")]
 AsReleased = Annotated[bool, Option("--as-released", help="Diagonal propagation and, for src, first phrases only.")]
 Workers = Annotated[int | None, Option(help="Parsing processes, about 2 GB each. Default: one for each core.")]
+Retry = Annotated[bool, Option("--retry", help="Try failed records again, mended or not, and check every shard.")]
 Column = Annotated[str | None, Option(help="Its name, if it is not a usual one.")]
 Format = Annotated[str, Option("--format", help="text, markdown, latex or json.")]
 
@@ -67,6 +68,7 @@ def _run(
     as_released: AsReleased = False,
     workers: Workers = None,
     skip_bad: Annotated[bool, Option("--skip-bad", help="List bad records and go on.")] = False,
+    retry: Retry = False,
     text_column: Column = None,
     summary_column: Column = None,
     id_column: Column = None,
@@ -77,13 +79,15 @@ def _run(
     from bass_nb.scoring.tables import score_tables
 
     columns = _given(text_column=text_column, summary_column=summary_column, id_column=id_column)
-    scores = run(_experiment(config, changes, as_released, corpus=columns), data, out, workers, skip_bad)
+    scores = run(_experiment(config, changes, as_released, corpus=columns), data, out, workers, skip_bad, retry=retry)
     for row in read_summaries(out / "summaries.jsonl")[:3]:
         print(f"\n{row.id}")
         for label, text in (("model", row.summary), ("reference", row.reference)):
             print(textwrap.fill(text, 100, initial_indent=f"  {label:<11}", subsequent_indent=" " * 13))
     print(f"\n{score_tables(scores)['scores'].text()}")
     print(f"\nReport: {out / 'report.html'}")
+    if (failed := scores["preparation"]["failed"]) and not skip_bad:
+        raise BassError(f"{failed:,} document(s) could not be parsed and are left out. Add --retry, or --skip-bad.")
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c011
 @app.command("train")
@@ -139,8 +143,9 @@ def _prepare(
     workers: Workers = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     parses: Annotated[Path | None, Option(help="A dataset of the same corpus, whose parses to reuse.")] = None,
-    retry: Annotated[bool, Option("--retry", help="Try the failed records again, mended or not.")] = False,
+    retry: Retry = False,
     shard_size: Annotated[int, Option(help="Records in each piece of work.")] = 100,
+    wait: Annotated[float, Option(help="Seconds to wait when a cluster has lost its last worker.")] = 30,
     text_column: Column = None,
     summary_column: Column = None,
     id_column: Column = None,
@@ -151,11 +156,11 @@ def _prepare(
     from bass_nb.systems import tokenizer_name
 
     columns = _given(text_column=text_column, summary_column=summary_column, id_column=id_column)
-    start = config or load_experiment("study-ppr", {"input.parser": "fast"})
+    start = config or load_experiment("study-ppr", {"input.parser": "fast", "input.cleaning": "structured"})
     chosen = _experiment(start, changes, as_released, corpus=columns)
     tokenizer = tokenizer_name(chosen.model.init)
     counts = prepare(
-        source, out, chosen.reading, tokenizer, chosen.corpus, workers, scheduler, parses, retry, shard_size
+        source, out, chosen.reading, tokenizer, chosen.corpus, workers, scheduler, parses, retry, shard_size, wait
     )
     print(counts)
     if counts.failed:
@@ -171,7 +176,7 @@ def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: 
     from bass_nb.display.explorer import explore
     from bass_nb.display.graph_files import one_document
 
-    document = one_document(source, name, corpus)
+    document = one_document(source, name, corpus, summarizer.config.cleaning)
     explanation = explain(summarizer, document)
     explore(explanation, title=document.id).save(out)
     row = {"id": document.id, "summary": explanation.summary.text, "reference": document.summary}
@@ -188,7 +193,9 @@ def _summarize(
         bool, Option("--explain", help="Write a page of one summary's attention to --out, or to explanation.html.")
     ] = False,
     name: Annotated[str | None, Option("--id", help="Which document to explain. Default: the first.")] = None,
-    split: Annotated[str | None, Option(help="Only train, validation or test.")] = None,
+    split: Annotated[
+        str | None, Option(help="Read only this split: train, validation, test, or a name of the corpus's own.")
+    ] = None,
     parser: Annotated[str | None, Option(help="Default, here and below: as the model was saved.")] = None,
     beams: int | None = None,
     min_tokens: int | None = None,
@@ -228,6 +235,9 @@ def _score(
     form: Format = "text",
     as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
     per_document: Annotated[Path | None, Option(help="Write each document's scores to this JSON Lines file.")] = None,
+    references: Annotated[
+        list[Path] | None, Option(help="A reference on each line, for files with a summary on each line; repeatable.")
+    ] = None,
     seed: Annotated[int, Option(help="Of the bootstrap.")] = 0,
     workers: Annotated[int | None, Option(help="Processes for ROUGE. Default: one for each core.")] = None,
     text_column: Column = None,
@@ -242,7 +252,14 @@ def _score(
     check_name("format", form, FORMATS)
     corpus = CorpusConfig(text_column, summary_column, id_column)
     scores = score(
-        *files, bertscore=bertscore, data=data, corpus=corpus, per_document=per_document, seed=seed, workers=workers
+        *files,
+        bertscore=bertscore,
+        data=data,
+        corpus=corpus,
+        per_document=per_document,
+        seed=seed,
+        workers=workers,
+        references=references or (),
     )
     print(format_scores(scores, "json" if as_json else form))
 

@@ -12,14 +12,16 @@ import json
 import re
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator
-from itertools import chain, islice
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
 import ijson
 
 from ..support.errors import BassError
+from ..support.progress import warn_once
 
 # %% ../../nbs/toolkit/data/1_records.ipynb #c005
 Records = Iterator[tuple[str, dict[str, Any] | str]]
@@ -47,11 +49,11 @@ def _json_lines(file: IO[str]) -> Records:
             except (ValueError, RecursionError) as error:
                 yield f"line {number}", f"not valid JSON ({getattr(error, 'msg', 'nested too deeply')})"
 
-
+# %% ../../nbs/toolkit/data/1_records.ipynb #c009
 def _json(path: Path, file: IO[str]) -> Records:
     first = next((line.strip() for line in iter(lambda: file.readline(1 << 16), "") if line.strip()), "")
     file.seek(0)
-    if not re.match(r"\[\s*($|\{|\])", first) and (first != "{" or file_format(path) == "lines"):
+    if not re.match(r"\[\s*($|\{|\])", first) and (first != "{" or format_by_name(path) == "lines"):
         yield from _json_lines(file)
         return
     try:
@@ -71,7 +73,56 @@ class _Utf8:
     def read(self, size: int) -> bytes:
         return self.file.read(size).encode(errors="surrogateescape")
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c009
+# %% ../../nbs/toolkit/data/1_records.ipynb #c011
+def _columns_as_records(whole: dict[str, Any]) -> list[dict[str, Any]]:
+    columns = list(whole.values())
+    if not whole:
+        return []
+    if isinstance(whole.get("columns"), list) and isinstance(whole.get("data"), list):
+        return [dict(zip(whole["columns"], row, strict=False)) for row in whole["data"] if isinstance(row, list)]
+    if all(isinstance(column, list) for column in columns) and len(set(map(len, columns))) == 1:
+        return [dict(zip(whole, row, strict=True)) for row in zip(*columns, strict=True)]
+    if all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return [{name: column[index] for name, column in whole.items()} for index in columns[0]]
+    return []
+
+
+def _records_under(key: str, value: Any) -> list[dict[str, Any]]:
+    if isinstance(value, dict) and all(isinstance(inner, dict) for inner in value.values()):
+        return [{"id": name} | inner | {"bass_nb:under": key} for name, inner in value.items()]
+    if isinstance(value, list) and all(isinstance(inner, dict) for inner in value):
+        return [inner | {"bass_nb:under": key} for inner in value]
+    return []
+
+# %% ../../nbs/toolkit/data/1_records.ipynb #c013
+def _unfolded(path: Path, whole: dict[str, Any], text_columns: Collection[str]) -> list[dict[str, Any]]:
+    def has_text(record: dict[str, Any]) -> bool:
+        return any(column_key(name) in text_columns for name in record)
+
+    groups = [found for found in (*map(_records_under, whole, whole.values()), _records_under("", whole)) if found]
+    named = (group for group in groups if has_text(group[0]) or column_key(group[0]["bass_nb:under"]) in text_columns)
+    nested = [record for group in named for record in group]
+    own_texts = [
+        value for name, value in whole.items() if column_key(name) in text_columns and not _records_under("", value)
+    ]
+    if nested and len(str(nested)) > len(str(own_texts)):  # a collection too may have a short description
+        return nested
+    rows = _columns_as_records(whole)
+    if rows and has_text(rows[0]) and (own_texts or not groups):
+        warn_once(f"Reading {path} as columns, which hold {len(rows):,} records.")
+        return rows
+    return groups[0] if len(groups) == 1 and not own_texts else [whole]
+
+
+def _json_file(path: Path, file: IO[str], text_columns: Collection[str]) -> Records:
+    records = _json(path, file)
+    first = list(islice(records, 2))
+    whole = first[0][1] if len(first) == 1 else None
+    if isinstance(whole, dict) and (unfolded := _unfolded(path, whole, text_columns)) != [whole]:
+        first = [(f"record {number}", record) for number, record in enumerate(unfolded, 1)]
+    yield from chain(first, records)
+
+# %% ../../nbs/toolkit/data/1_records.ipynb #c015
 def _header(path: Path, file: IO[str], text_columns: Collection[str]) -> tuple[int, str, list[str]]:
     for number, line in enumerate(islice(file, 50), 1):
         for separator in ",;\t|":
@@ -86,7 +137,28 @@ def _header(path: Path, file: IO[str], text_columns: Collection[str]) -> tuple[i
         f"{remedy}, and save the file as UTF-8."
     )
 
+# %% ../../nbs/toolkit/data/1_records.ipynb #c017
+def _has_stray_quote(taken: list[str], cells: list[str], separator: str, width: int) -> bool:
+    """Whether lines that were read as one row look like rows in which a quote is just a character."""
+    first, *later = (line.count(separator) + 1 for line in taken if line.strip("\n") or line is taken[0])
+    if separator == "\t":
+        return first == width and (all(count > 1 for count in later) if later else len(cells) < width)
+    return width > 2 and bool(later) and {first, *later} == {width}
 
+
+def _row(taken: list[str], lines: Iterator[str], separator: str, width: int, where: str) -> list[str] | None:
+    """The next row's cells. None if its quoting is broken, and then only its first line belongs to it."""
+    try:
+        cells = next(csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True), [])
+    except csv.Error:
+        return None
+    if taken and _has_stray_quote(taken, cells, separator, width):
+        if separator == "\t":
+            return None
+        warn_once(f"Warning: {where} begins a quoted cell of {len(taken)} lines that look like rows. A stray quote?")
+    return cells
+
+# %% ../../nbs/toolkit/data/1_records.ipynb #c019
 def _table(path: Path, file: IO[str], text_columns: Collection[str]) -> Records:
     csv.field_size_limit(2**31 - 1)
     number, separator, names = _header(path, file, text_columns)
@@ -99,24 +171,24 @@ def _table(path: Path, file: IO[str], text_columns: Collection[str]) -> Records:
 
     while True:
         taken: list[str] = []
-        try:
-            cells = next(csv.reader(lines(taken), delimiter=separator, strict=True, skipinitialspace=True), None)
-        except csv.Error:
+        where = f"line {number + 1}"
+        cells = _row(taken, lines(taken), separator, len(names), f"{path}, {where}")
+        if not taken:
+            return
+        if cells is None:
             put_back.extendleft(reversed(taken[1:]))
             del taken[1:]
-            cells = taken[0].rstrip("\n").split("\t")
-            if separator != "\t" or len(cells) != len(names):
-                yield f"line {(number := number + 1)}", "a quotation mark is not closed, or not doubled inside a cell"
-                continue
+            if separator == "\t" and taken[0].count("\t") + 1 == len(names):
+                cells = taken[0].rstrip("\n").split("\t")
+        number += len(taken)
         if cells is None:
-            return
-        where, number = f"line {number + 1}", number + len(taken)
-        if any(cell.strip() for cell in cells[len(names) :]):
+            yield where, "a quotation mark is not closed, or not doubled inside a cell"
+        elif any(cell.strip() for cell in cells[len(names) :]):
             yield where, f"{len(cells)} cells under a header of {len(names)}: quote cells that hold {separator!r}"
         elif any(cell.strip() for cell in cells) and cells != names:
             yield where, dict(zip(names, chain(cells, [""] * len(names)), strict=False))
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c011
+# %% ../../nbs/toolkit/data/1_records.ipynb #c021
 def _parquet(path: Path) -> Records:
     import pyarrow
     import pyarrow.parquet
@@ -138,7 +210,7 @@ def _conllu(file: IO[str]) -> Records:
             name = re.search(r"(?m)^# newdoc id *= *(.*)", content)
             summary = re.search(r"(?m)^# (?:meta::)?summary1? *= *(?:\([^)]*\) )?(.*)", content)
             found = {"id": name and name[1], "summary": summary and summary[1], "text": " ".join(words)}
-            yield f"line {first}", {**found, "bass_nb:conllu": entity_fields + content}
+            yield f"line {first}", {**found, "bass_nb:fixed": True, "bass_nb:conllu": entity_fields + content}
             first, lines, words = number, [], []
         if line.startswith("# global.Entity"):  # it may be declared once for the whole file
             entity_fields = line
@@ -147,52 +219,96 @@ def _conllu(file: IO[str]) -> Records:
         if word := re.match(r"\d+\s(\S+)", line):
             words.append(word[1])
 
+# %% ../../nbs/toolkit/data/1_records.ipynb #c023
+_PARTNERS = {"source": "target", "src": "tgt", "SOURCE": "TARGET", "SRC": "TGT"}
 
-def hub_records(name: str) -> Iterator[tuple[str, Records]]:
-    """Each split of the Hugging Face dataset `NAME` or `NAME:CONFIGURATION`, streamed."""
-    import datasets
 
-    def rows(split: str) -> Records:
-        try:
-            yield from ((f"{split} row {number}", row) for number, row in enumerate(splits[split], 1))
-        except Exception as error:
-            raise refusal(error) from error
+def targets_of(path: Path) -> Path | None:
+    """The file of summaries that goes with a file of documents, if there is one."""
+    name = re.sub(rf"(?<![a-zA-Z])({'|'.join(_PARTNERS)})(?![a-zA-Z])", lambda found: _PARTNERS[found[0]], path.name)
+    candidates = (path.with_name(name), path.with_name(f"{name}.tagged")) if name != path.name else ()
+    return next(filter(Path.is_file, candidates), None)
 
-    def refusal(error: Exception) -> BassError:  # datasets raises the errors of several other libraries
-        return BassError(f"Could not read the dataset {name}: {' '.join(str(error).split())[:300]}")
 
-    try:
-        splits = datasets.load_dataset(*name.split(":", 1), streaming=True)
-    except Exception as error:
-        raise refusal(error) from error
-    return ((str(split), rows(split)) for split in splits)
+def aligned_lines(paths: Sequence[Path]) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Each line's number, and that line of every file. Lines that are blank in all of them are left out."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(_open(path)) for path in paths]
+        counts = [max((n for n, line in enumerate(file, 1) if line.strip()), default=0) for file in files]
+        if len(set(counts)) > 1:
+            sizes = " and ".join(f"{path} has {count:,}" for path, count in zip(paths, counts, strict=True))
+            raise BassError(f"Line-aligned files must have the same number of lines, but {sizes}.")
+        for file in files:
+            file.seek(0)
+        for number, lines in enumerate(zip_longest(*files, fillvalue=""), 1):
+            if any(map(str.strip, lines)):
+                yield number, lines
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c013
-_FORMATS = {".jsonl": "lines", ".ndjson": "lines", ".json": "json", ".csv": "table", ".tsv": "table"}
-_FORMATS |= {".parquet": "parquet", ".conllu": "conllu", ".txt": "text"}
+# %% ../../nbs/toolkit/data/1_records.ipynb #c025
+def _pairs(path: Path) -> Records:
+    targets = targets_of(path)
+    for number, lines in aligned_lines([path, targets] if targets else [path]):
+        yield f"line {number}", {"bass_nb:fixed": True, **dict(zip(("text", "summary"), lines, strict=False))}
+
+
+def _text(file: IO[str]) -> Records:
+    text, *highlights = re.split(r"(?m)^[ \t]*@highlight[ \t]*$", file.read())
+    yield "", {"bass_nb:fixed": True, "text": text, "summary": "<n>".join(highlights)}
+
+# %% ../../nbs/toolkit/data/1_records.ipynb #c027
+FORMATS = {".jsonl": "lines", ".ndjson": "lines", ".json": "json", ".csv": "table", ".tsv": "table"}
+FORMATS |= {".parquet": "parquet", ".conllu": "conllu", ".txt": "text", ".story": "text"}
+FORMATS |= {".source": "pairs", ".src": "pairs", ".target": "targets", ".tgt": "targets"}
+_BEGINNINGS = {
+    "json": re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]+"\s*:'),
+    "table": re.compile(r"(?i)(?=[\w ,;\t]*\b(summary|abstract|highlights)\b)\w+( \w+)?([,;\t]\w+( \w+)?)+\n"),
+}
+
+
+def format_by_name(path: Path) -> str | None:
+    """The format that a file's name gives."""
+    name = path.name.lower()
+    kind = FORMATS.get(Path(name.removesuffix(".gz")).suffix)
+    if kind in ("text", None) and targets_of(path):
+        return "pairs"
+    return kind or ("lines" if name.endswith(".gz") else None)
 
 
 def file_format(path: Path) -> str | None:
-    """The format that a file's ending names."""
-    name = path.name.lower()
-    return _FORMATS.get(Path(name.removesuffix(".gz")).suffix, "lines" if name.endswith(".gz") else None)
+    """The format that a file has, by its name and its beginning."""
+    if (kind := format_by_name(path)) not in ("text", None) or not path.is_file():
+        return kind
+    with suppress(EOFError, gzip.BadGzipFile, zlib.error), _open(path) as file:
+        beginning = file.read(1000)
+        return next((found for found, pattern in _BEGINNINGS.items() if pattern.match(beginning)), kind)
+    return kind
 
-
+# %% ../../nbs/toolkit/data/1_records.ipynb #c029
 def file_records(path: Path, text_columns: Collection[str]) -> Records:
     """The records of one file."""
     kind = file_format(path)
+    if kind != format_by_name(path):
+        warn_once(
+            f"Reading {path} as {'JSON' if kind == 'json' else 'a table'}, which it seems to be, and not as prose."
+        )
+    if kind == "targets":
+        raise BassError(
+            f"{path} seems to hold summaries: give the file of their documents, which ends in .source or .src."
+        )
     if kind == "parquet":
         yield from _parquet(path)
         return
     try:
         with _open(path) as file:
-            if kind in ("lines", "json"):
+            if kind == "lines":
                 yield from _json(path, file)
+            elif kind == "json":
+                yield from _json_file(path, file, text_columns)
             elif kind == "table":
                 yield from _table(path, file, text_columns)
             elif kind == "conllu":
                 yield from _conllu(file)
             else:
-                yield "", {next(iter(text_columns)): file.read()}
+                yield from _pairs(path) if kind == "pairs" else _text(file)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         yield "", "the compressed file is damaged or cut off, and the rest of it cannot be read"

@@ -16,7 +16,8 @@ from torch import Tensor
 
 from ..alignment import ModelInput, Reader, collate
 from ..attention import Attention, KeysValues, Source
-from ..data.corpus import Document, Fault, clean
+from ..data.cleaning import CLEANINGS
+from ..data.corpus import Document, Fault
 from ..decoding import beam_search
 from ..model import Bass
 from ..parsers.annotation import Parse
@@ -70,6 +71,7 @@ class Explanation:
 # %% ../../nbs/toolkit/display/3_explanation.ipynb #c011
 def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
     if isinstance(document, str):
+        clean, _ = CLEANINGS[reader.config.cleaning]
         document = Document("", clean(document), source="the document")
     if not document.text.strip():
         raise BassError("The text is empty.")

@@ -10,9 +10,11 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import networkx as nx
 
+from ..data.cleaning import warn_unless_latin
 from ..data.corpus import CorpusConfig, Document, read_corpus
 from ..data.records import file_format
 from ..parsers.annotation import Parse
@@ -32,9 +34,13 @@ def _is_parse(path: Path) -> bool:
     return path.name.lower().endswith((".conllu", ".pb", ".pb.gz"))
 
 
-def one_document(source: str | Path, name: str | None = None, corpus: CorpusConfig | None = None) -> Document:
+def one_document(
+    source: str | Path, name: str | None = None, corpus: CorpusConfig | None = None, cleaning: str = "structured"
+) -> Document:
     """The document of a corpus that has the id `name`, or else its first."""
-    document = next((found for found in read_corpus(source, corpus) if name in (None, found.id)), None)
+    document = next(
+        (found for found in read_corpus(source, corpus, cleaning=cleaning) if name in (None, found.id)), None
+    )
     if document is None:
         raise BassError(f"{source} has no document with the id '{name}'.")
     if name is None and document.source != str(Path(source)):  # a text file is its only document
@@ -44,7 +50,9 @@ def one_document(source: str | Path, name: str | None = None, corpus: CorpusConf
 # %% ../../nbs/toolkit/display/6_graph_files.ipynb #c007
 def _parse_file(path: Path, parser: str, max_words: int | None, name: str | None, corpus: CorpusConfig | None) -> Parse:
     if _is_parse(path):
-        return read_parse(path)
+        parsed = read_parse(path)
+        warn_unless_latin(parsed.text, str(path))
+        return parsed
     if (
         not max_words
         and path.is_file()
@@ -80,11 +88,16 @@ def check_graph_path(path: str | Path) -> None:
 
 
 def _for_graphml(graph: nx.MultiDiGraph) -> nx.MultiDiGraph:
-    flat = nx.MultiDiGraph(**versioned("graph", graph.graph))
+    from bass_nb.display.plots import xml_text  # matplotlib is slow to load
+
+    def for_xml(data: dict[str, Any]) -> dict[str, Any]:
+        return {name: xml_text(value) if isinstance(value, str) else value for name, value in data.items()}
+
+    flat = nx.MultiDiGraph(**versioned("graph", for_xml(graph.graph)))
     for node, data in graph.nodes(data=True):
-        flat.add_node(node, **data | {"phrases": json.dumps(data["phrases"])})
+        flat.add_node(node, **for_xml(data) | {"phrases": json.dumps(data["phrases"])})
     for key, (head, dependent, data) in enumerate(graph.edges(data=True)):
-        flat.add_edge(head, dependent, key, **data)
+        flat.add_edge(head, dependent, key, **for_xml(data))
     return flat
 
 # %% ../../nbs/toolkit/display/6_graph_files.ipynb #c011

@@ -7,6 +7,7 @@ __all__ = ['Plot', 'plot_change', 'plot_graph']
 
 # %% ../../nbs/toolkit/display/1_plots.ipynb #c003
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Collection, Sequence
@@ -64,9 +65,14 @@ def canvas(width: float, height: float) -> tuple[Plot, Axes]:
     return plot, axes
 
 # %% ../../nbs/toolkit/display/1_plots.ipynb #c009
+def xml_text(text: str) -> str:
+    """The text with a replacement character for each one that XML forbids."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+
+
 def draw_text(axes: Axes, x: float, y: float, text: str, **style: Any) -> None:
     style = {"ha": "center", "va": "center", "color": INK, "zorder": 4, **style}
-    axes.text(x, y, text, parse_math=False, **style)
+    axes.text(x, y, xml_text(text), parse_math=False, **style)
 
 
 def draw_box(axes: Axes, left: float, top: float, text: str, fill: str) -> None:

@@ -126,7 +126,13 @@ def _java_library() -> str:
 
     try:
         return jpype.getDefaultJVMPath()
-    except (jpype.JVMNotFoundException, jpype.JVMNotSupportedException) as error:
+    # On a Mac, JPype asks a program that fails when there is no Java.
+    except (
+        jpype.JVMNotFoundException,
+        jpype.JVMNotSupportedException,
+        subprocess.CalledProcessError,
+        OSError,
+    ) as error:
         raise BassError(
             "Parsing needs Java 11 or later: install it, for example with "
             "`apt install default-jre-headless` or `brew install --cask temurin`."
@@ -195,7 +201,7 @@ def _serve() -> None:
     no_files = ["-XX:-UsePerfData", "-XX:+SuppressFatalErrorMessage", "-XX:-CreateCoredumpOnCrash"]
     jpype.startJVM(f"-Xmx{heap}", "-XX:+UseSerialGC", *no_files, jvmpath=library, classpath=jars)
     settings = jpype.JClass("java.util.Properties")()
-    for name, value in {**properties, "tokenize.codepoint": "true"}.items():
+    for name, value in {**properties, "tokenize.codepoint": "true", "ssplit.newlineIsSentenceBreak": "two"}.items():
         settings.setProperty(name, value)
     pipeline = jpype.JClass("edu.stanford.nlp.pipeline.StanfordCoreNLP")(settings)
     serializer = jpype.JClass("edu.stanford.nlp.pipeline.ProtobufAnnotationSerializer")(False)
@@ -206,6 +212,9 @@ def _serve() -> None:
         reply = bytes(serializer.toProto(pipeline.process(texts.get())).toByteArray())
 
 # %% ../../nbs/toolkit/parsers/2_corenlp.ipynb #c025
+_KILLED = "CoreNLP was killed"
+
+
 class CoreNLP:
     """A CoreNLP pipeline in a child process, started on first use and again after a failure."""
 
@@ -217,9 +226,13 @@ class CoreNLP:
     def annotate(self, text: str, offset: int = 0, time_limit: float | None = None) -> Chunk:
         """Parse one chunk, which begins at `offset` in its document."""
         with self._lock:
-            if self.process is None or self.process.poll() is not None:
-                self._start()
-            reply = self._ask(text, time_limit or self.pipeline.time_limit)
+            for _ in range(2):
+                if self.process is None or self.process.poll() is not None:
+                    self._start()
+                if (reply := self._ask(text, time_limit or self.pipeline.time_limit)) != _KILLED:
+                    break
+            else:
+                raise BassError(f"{_KILLED} twice, perhaps for lack of memory. Run again, with fewer --workers.")
         if isinstance(reply, str):
             return Chunk(offset, offset + len(text), failure=reply)
         return _chunk(_document_class().FromString(reply), offset)
@@ -241,7 +254,8 @@ class CoreNLP:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, start_new_session=True
         )
         if isinstance(reply := self._ask(None, time_limit=600), str):
-            raise BassError(f"Could not start the parser, which needs Java 11 or later: {reply}")
+            advice = "Run again" if reply == _KILLED else "It needs Java 11 or later"
+            raise BassError(f"Could not start the parser: {reply}. {advice}.")
 
     def _ask(self, text: str | None, time_limit: float) -> bytes | str:
         """The child's next reply, or the reason why there is none."""
@@ -261,7 +275,7 @@ class CoreNLP:
                 process.stdin.flush()
             return pickle.load(process.stdout)
         except (EOFError, BrokenPipeError, pickle.UnpicklingError):
-            reason = f"CoreNLP took more than {time_limit:g} s" if late.is_set() else self._crash_reason()
+            reason = f"CoreNLP took more than {time_limit:g} s" if late.is_set() else self._crash_reason(process)
             self.close()
             return reason
         except BaseException:
@@ -270,7 +284,11 @@ class CoreNLP:
         finally:
             timer.cancel()
 
-    def _crash_reason(self) -> str:
+    def _crash_reason(self, process: "subprocess.Popen[bytes]") -> str:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        if process.returncode in (-9, -15, 128 + 15):  # by SIGKILL or SIGTERM; the JVM handles the latter itself
+            return _KILLED
         self._errors.seek(0)
         lines = self._errors.read().decode(errors="replace").splitlines()
         causes = [line.strip() for line in lines if "Error" in line or "Exception" in line]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from .annotation import Chain, Chunk, Dependency, Mention, Parse, Sentence, Word
-from ..support.errors import BassError
+from ..support.errors import BassError, check_memory
 
 # %% ../../nbs/toolkit/parsers/3_universal.ipynb #c005
 _PENN = re.compile(
@@ -189,6 +189,7 @@ def stanza_pipeline(coreference: bool) -> Callable[[str], Any]:
     except ImportError as error:
         raise BassError(f"Stanza needs another package for this pipeline: {error}") from error
     except Exception as error:  # its downloads fail with the errors of several HTTP libraries
+        check_memory(error)
         raise BassError(
             f"Could not load Stanza's English models ({type(error).__name__}): check the network, "
             "or set STANZA_RESOURCES_DIR to a folder that holds them."

@@ -17,12 +17,13 @@ from typing import Any
 
 import torch
 
-from ..data.corpus import SPLITS, Document, check_outside, data_name, scan_corpus
+from ..data.corpus import SPLITS, Document, scan_corpus
+from ..data.sources import check_outside, data_name
 from ..data.summary_files import SummaryRow, read_together, source_texts
 from .ablation_results import ARMS, read_ablation
 from .bulk import split_jobs, write_summaries
-from .dataset import PreparedDataset
-from .experiment import binding_settings, check_corpus, train
+from .dataset import PreparedDataset, as_begun
+from .experiment import binding_settings, check_corpus, check_trainable, train
 from .preparation import prepare
 from .presets import Experiment, load_experiment
 from .probes import probe
@@ -127,7 +128,7 @@ def _arm(job: _Ablation, name: str) -> None:
     if was_resumed:
         record["minutes"] = {}
     job.write(name, record)
-    shutil.rmtree(job.out / name / "checkpoints")
+    shutil.rmtree(job.out / name / "checkpoints", ignore_errors=True)  # gone already, if the arm ran before
 
 # %% ../../nbs/toolkit/runs/11_ablation.ipynb #c015
 def _tested(job: _Ablation, name: str, variant: str, minutes: dict[str, float]) -> Scored:
@@ -140,7 +141,7 @@ def _tested(job: _Ablation, name: str, variant: str, minutes: dict[str, float]) 
         probed = {test.document(index).id: row for index, row in enumerate(probe(summarizer.model, test))}
     with _timed(minutes, "scoring"):
         (rows,) = read_together([summaries])
-        texts = source_texts(rows, job.data, job.recipe.corpus)
+        texts = source_texts(rows, job.data, job.recipe.corpus, job.recipe.input.cleaning)
         scored = score_documents(rows, {name: rows}, texts, job.bertscore, baselines=False)[name]
     return [row | probed[row["id"]] for row in scored]
 
@@ -149,7 +150,9 @@ def _baselines(job: _Ablation) -> None:
     test = _dataset(job).split("test", with_summaries=True)
     documents = sorted(map(test.document, range(len(test))), key=lambda document: document.id)
     rows = [SummaryRow(document.id, "", str(document.summary)) for document in documents]
-    scored = score_documents(rows, {}, source_texts(rows, job.data, job.recipe.corpus), job.bertscore)
+    scored = score_documents(
+        rows, {}, source_texts(rows, job.data, job.recipe.corpus, job.recipe.input.cleaning), job.bertscore
+    )
     job.write("baselines", {"systems": {name: _rounded(own) for name, own in scored.items()}})
 
 
@@ -168,14 +171,16 @@ def _shared_settings(job: _Ablation) -> dict[str, Any]:
     for folder in (job.out, job.results):
         check_outside(folder, job.data)
     check_corpus(job.data, recipe, skip_bad=True)
-    documents = (found for found in scan_corpus(job.data, recipe.corpus) if isinstance(found, Document))
+    documents = (
+        found
+        for found in scan_corpus(job.data, recipe.corpus, cleaning=recipe.input.cleaning)
+        if isinstance(found, Document)
+    )
     fingerprint = digest(sorted(digest(found.split, found.id, found.text, found.summary) for found in documents))
     return binding_settings(recipe) | {"bertscore": job.bertscore, "data fingerprint": fingerprint}
 
 
 def _run_step(job: _Ablation, name: str) -> None:
-    if job.bertscore and name not in _TRIALS:
-        load_scorer()  # a failed download should not wait until after the training
     if name in _TRIALS:
         _trial(job, name)
     elif name in ARMS:
@@ -199,10 +204,17 @@ def ablate(
     for name in only or ():
         check_name("arm", name, steps)
     records = Path(results or Path(out, "results"))
-    job = _Ablation(load_experiment(config), data, Path(out), records, source, bertscore, workers)
+    recipe = load_experiment(config)
+    recipe = replace(recipe, input=as_begun(recipe.input, records / "recipe.json", "results"))
+    job = _Ablation(recipe, data, Path(out), records, source, bertscore, workers)
     shared = _shared_settings(job)
+    left = [name for name in only or steps if not job.record(name).exists()]
+    if left:
+        check_trainable(recipe)
+    if left and bertscore:
+        load_scorer()  # a failed download should not wait until after the training
     record_settings(job.record("recipe"), "results", shared, job.results, "--results" if results else "--out")
-    for name in only or steps:
+    for name in left:
         if not job.record(name).exists():
             record_settings(job.out / "recipe.json", "results", shared, job.out)
             _run_step(job, name)

@@ -14,26 +14,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
 from ..alignment import ModelInput
-from bass_nb.data.corpus import (
-    SPLITS,
-    CorpusConfig,
-    Document,
-    Fault,
-    check_outside,
-    data_name,
-    is_prepared,
-    scan_corpus,
-)
+from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, scan_corpus
+from ..data.sources import check_outside, data_name, is_prepared
 from .dataset import PreparedDataset, Split
 from .shards import parse_document
 from ..summarizer import Summarizer
-from ..support.errors import BassError, check_name
+from ..support.errors import BassError
 from ..support.progress import progress
-from ..support.storage import digest, only_writer, record_settings
+from ..support.storage import digest, only_writer, record_settings, writing
 
 # %% ../../nbs/toolkit/runs/06_bulk.ipynb #c005
 def _fingerprint(document: Document) -> str:
@@ -77,7 +70,7 @@ def _resumed(path: Path, summarizer: Summarizer, wanted: Counter[str]) -> Iterat
             path,
         )
         written = _already_written(path, wanted)
-        with path.open("a", encoding="utf-8") as file:
+        with writing(path), path.open("a", encoding="utf-8") as file:
             yield file, written
 
 # %% ../../nbs/toolkit/runs/06_bulk.ipynb #c009
@@ -136,8 +129,6 @@ def summarize(
 ) -> list[Fault]:
     """Summarize corpora or prepared datasets, or one `split` of each, as JSON Lines. Returns what failed."""
     unreadable: list[Fault] = []
-    if split:
-        check_name("split", split, SPLITS)
 
     def encode(document: Document) -> ModelInput | Fault:
         parsed = parse_document(document, summarizer.reader)
@@ -145,19 +136,25 @@ def summarize(
 
     def jobs() -> Iterator[Job]:
         unreadable.clear()
+        every = from_sources()
+        if (first := next(every, None)) is None:
+            raise BassError(
+                str(unreadable[0]) if unreadable else f"There is no {split or 'such'} document to summarize."
+            )
+        return chain([first], every)
+
+    def from_sources() -> Iterator[Job]:
         for source in [sources] if isinstance(sources, str | Path) else sources:
             if out:
                 check_outside(out, source)
             if is_prepared(source):
                 yield from _prepared_jobs(source, summarizer, split)
                 continue
-            for found in scan_corpus(source, corpus):
+            for found in scan_corpus(source, corpus, split, summarizer.config.cleaning):
                 if isinstance(found, Fault):
                     unreadable.append(found)
-                elif split in (None, found.split):
+                else:
                     yield found, data_name(source), partial(encode, found)
 
-    if next(jobs(), None) is None:
-        raise BassError(str(unreadable[0]) if unreadable else f"There is no {split or 'such'} document to summarize.")
     failed = write_summaries(summarizer, jobs, Path(out) if out else None, batch_size)
     return unreadable + failed

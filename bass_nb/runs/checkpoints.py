@@ -6,10 +6,19 @@
 __all__ = []
 
 # %% ../../nbs/toolkit/runs/04_checkpoints.ipynb #c003
+import json
+import logging
 import shutil
+import zipfile
+import zlib
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
+from ..support.errors import BassError
 from ..support.storage import FORMAT_VERSIONS, flush
+
+_log = logging.getLogger(__name__)
 
 # %% ../../nbs/toolkit/runs/04_checkpoints.ipynb #c005
 def step_of(checkpoint: Path) -> int:
@@ -27,7 +36,39 @@ def seal(checkpoint: Path) -> None:
     for file in checkpoint.iterdir():
         flush(file)
     (checkpoint / "complete").write_text(f"format_version {FORMAT_VERSIONS['run']}\n")
-    kept = complete_checkpoints(checkpoint.parent)[-2:]
+    kept = [path for path in complete_checkpoints(checkpoint.parent) if step_of(path) <= step_of(checkpoint)][-2:]
     for other in set(checkpoint.parent.glob("checkpoint-*")) - set(kept):
         (other / "complete").unlink(missing_ok=True)
         shutil.rmtree(other)
+
+# %% ../../nbs/toolkit/runs/04_checkpoints.ipynb #c009
+_NEEDED = ("model.safetensors", "optimizer.pt", "scheduler.pt", "trainer_state.json")
+
+
+def _is_whole(file: Path) -> bool:
+    try:
+        if file.suffix == ".safetensors":
+            safe_open(file, "pt")
+        elif file.suffix == ".json":
+            json.loads(file.read_bytes())
+        elif file.suffix in (".pt", ".pth"):
+            with zipfile.ZipFile(file) as archive:
+                return archive.testzip() is None
+    except (FileNotFoundError, ValueError, EOFError, SafetensorError, zipfile.BadZipFile, zlib.error):
+        return False
+    return True
+
+# %% ../../nbs/toolkit/runs/04_checkpoints.ipynb #c011
+def last_whole_checkpoint(folder: Path) -> Path | None:
+    """The checkpoint to resume from, if any was saved."""
+    damaged = None
+    for checkpoint in reversed(complete_checkpoints(folder)):
+        files = sorted({*checkpoint.iterdir(), *(checkpoint / name for name in _NEEDED)})
+        if not (damaged := next((file for file in files if not _is_whole(file)), None)):
+            return checkpoint
+        _log.warning(f"Warning: {damaged} is missing or damaged, so that checkpoint is passed over.")
+    if damaged:
+        raise BassError(
+            f"No checkpoint is whole; see {damaged}. Restore it, or delete {folder} to train from the start."
+        )
+    return None

@@ -6,8 +6,9 @@
 __all__ = ['Split', 'PreparedDataset']
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c003
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ import pyarrow.parquet as pq
 from ..alignment import InputConfig, ModelInput, Reader
 from ..data.corpus import SPLITS, Document
 from ..support.errors import BassError, check_name
-from ..support.storage import FORMAT_VERSIONS, atomically, differences, read_versioned
+from ..support.storage import FORMAT_VERSIONS, WHEN_ABSENT, atomically, differences, read_versioned
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c005
 PARQUET_METADATA = {"bass_nb.format_version": str(FORMAT_VERSIONS["dataset"])}
@@ -61,28 +62,59 @@ def write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
     with atomically(path) as partial:
         table = pa.Table.from_pylist(rows, _SCHEMA)
         pq.write_table(
-            table, partial, compression="zstd", use_dictionary=False, column_encoding=deltas, write_statistics=False
+            table,
+            partial,
+            compression="zstd",
+            use_dictionary=False,
+            column_encoding=deltas,
+            write_statistics=False,
+            write_page_checksum=True,
         )
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c009
-def _index(shards: Sequence[Path], with_summaries: bool) -> np.ndarray:
-    """For each document, a column with its shard, its row there, and its number of tokens."""
-    parts = [np.empty((3, 0), dtype=np.int32)]
-    for number, shard in enumerate(shards):
-        with pq.ParquetFile(shard) as file:
-            table = file.read(["tokens", "summary"] if with_summaries else ["tokens"], use_threads=False)
-        rows = np.flatnonzero(table["summary"].is_valid()) if with_summaries else np.arange(len(table))
-        lengths = table["tokens"].to_numpy()[rows]
-        parts.append(np.array([np.full(len(rows), number), rows, lengths], dtype=np.int32))
-    return np.concatenate(parts, axis=1)
+_REBUILD = "Run the command that prepared it again, with --retry, to rebuild it."
+
+
+@contextmanager
+def open_shard(path: Path) -> Iterator[pq.ParquetFile]:
+    """A Parquet file of ours."""
+    try:
+        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+            yield file
+    except PermissionError:
+        raise
+    except (OSError, pa.ArrowInvalid) as error:
+        raise BassError(f"{path} is {'damaged' if path.exists() else 'missing'}. {_REBUILD}") from error
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c011
+def _miscounted(folder: Path, split: str, found: int, expected: int) -> BassError:
+    cause = f"{folder / split} holds {found:,} documents, and counts.json says {expected:,}"
+    for outcome in sorted(folder.glob("work/outcomes/*.json")):
+        shard = folder / split / f"{outcome.stem}.parquet"
+        if read_versioned(outcome, "dataset")["prepared"][split] and not shard.exists():
+            return BassError(f"{cause}: {shard} is missing. {_REBUILD}")
+    return BassError(f"{cause}. {_REBUILD}")
+
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c013
+def _index(shards: Sequence[Path], with_summaries: bool) -> tuple[np.ndarray, int]:
+    """For each document, a column with its shard, its row there and its length; and the number of all rows."""
+    parts, stored = [np.empty((3, 0), dtype=np.int32)], 0
+    for number, shard in enumerate(shards):
+        with open_shard(shard) as file:
+            table = file.read(["tokens", "summary"] if with_summaries else ["tokens"], use_threads=False)
+        rows = np.flatnonzero(table["summary"].is_valid()) if with_summaries else np.arange(len(table))
+        stored += len(table)
+        lengths = table["tokens"].to_numpy()[rows]
+        parts.append(np.array([np.full(len(rows), number), rows, lengths], dtype=np.int32))
+    return np.concatenate(parts, axis=1), stored
+
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c015
 class Split(Sequence[ModelInput]):
     """The inputs in some shards, read one at a time. `with_summaries` leaves out documents that have none."""
 
     def __init__(self, shards: Sequence[Path], with_summaries: bool = False) -> None:
         self.shards = shards
-        self._shard, self._row, self.lengths = _index(shards, with_summaries)
+        (self._shard, self._row, self.lengths), self._stored = _index(shards, with_summaries)
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -105,10 +137,10 @@ class Split(Sequence[ModelInput]):
         return int(self.shards[self._shard[index]].stem)
 
     def _read(self, index: int, columns: list[str]) -> dict[str, Any]:
-        with pq.ParquetFile(self.shards[self._shard[index]]) as file:
+        with open_shard(self.shards[self._shard[index]]) as file:
             return file.read(columns, use_threads=False).slice(self._row[index], 1).to_pylist()[0]
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c013
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c017
 class PreparedDataset:
     """A folder that `prepare` has finished: its settings, its counts and its splits."""
 
@@ -120,20 +152,31 @@ class PreparedDataset:
         if not (self.folder / "counts.json").is_file():
             raise BassError(f"{folder} is not finished: run `bass prepare` again to finish it.")
         self.counts = read_versioned(self.folder / "counts.json", "dataset")
-        self.config = InputConfig(**self.settings["input"])
+        self.config = InputConfig(**WHEN_ABSENT | self.settings["input"])
 
     def check_fits(self, config: InputConfig, tokenizer: Any, graphs: bool = True) -> None:
         """Refuse a model that reads in another way. Without `graphs`, only the lengths and the tokenizer count."""
         if graphs:
-            wanted = {name: value for name, value in asdict(config).items() if name != "time_limit"}
+            wanted = {name: value for name, value in asdict(config).items() if name not in ("time_limit", "cleaning")}
         else:
             wanted = {"max_tokens": config.max_tokens, "max_summary_tokens": config.max_summary_tokens}
         if changed := list(differences(self.settings, {"input": wanted})):
-            raise BassError(f"{self.folder} was prepared with {'; '.join(changed)}. Prepare it again with --config.")
+            advice = "Prepare it again with --config, into another --out."
+            raise BassError(f"{self.folder} was prepared with {'; '.join(changed)}. {advice}")
         if self.settings["tokenizer"] != Reader(tokenizer).fingerprint():
             raise BassError(f"{self.folder} was prepared for another tokenizer than {tokenizer.name_or_path}'s.")
 
     def split(self, name: str, with_summaries: bool = False) -> Split:
         """`train`, `validation` or `test`."""
         check_name("split", name, SPLITS)
-        return Split(sorted((self.folder / name).glob("*.parquet")), with_summaries)
+        split = Split(sorted((self.folder / name).glob("*.parquet")), with_summaries)
+        if split._stored != self.counts["splits"][name]:
+            raise _miscounted(self.folder, name, split._stored, self.counts["splits"][name])
+        return split
+
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c019
+def as_begun(config: InputConfig, settings: Path, kind: str) -> InputConfig:
+    """`config`, with the old behaviour for each setting that the file of `settings` is too old to have."""
+    recorded = read_versioned(settings, kind).get("input") if settings.is_file() else None
+    absent: dict[str, Any] = {name: value for name, value in WHEN_ABSENT.items() if recorded and name not in recorded}
+    return replace(config, **absent)

@@ -6,27 +6,30 @@
 __all__ = ['train', 'run']
 
 # %% ../../nbs/toolkit/runs/08_experiment.ipynb #c003
+import json
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ..data.corpus import Fault, check_outside, data_name, scan_corpus
+from ..data.corpus import Fault, scan_corpus
+from ..data.sources import check_outside, data_name
 from ..data.summary_files import read_summaries
 from ..evaluation import score
 from .bulk import split_jobs, write_summaries
-from .dataset import PreparedDataset, Split
+from .dataset import PreparedDataset, Split, as_begun
 from .preparation import prepare
 from .presets import Experiment, load_experiment
 from .shards import kept_parse
-from .trainer import fit
+from .trainer import check_training, fit
 from ..summarizer import Summarizer
 from ..support.errors import BassError
 from ..support.pretrained import load_tokenizer
@@ -45,16 +48,50 @@ def binding_settings(experiment: Experiment) -> dict[str, Any]:
     """The settings that decide what is learnt."""
     return {part: {k: v for k, v in values.items() if k not in _FREE} for part, values in asdict(experiment).items()}
 
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c007
+_OF_TRAINING = ("model", "checkpoints", "losses.json")
+_OF_TESTING = ("summaries.jsonl", "scores.json", "document_scores.jsonl", "report.html")
+
+
+def _check_own(out: Path, names: Sequence[str], predecessor: str) -> None:
+    if not (out / predecessor).exists() and (foreign := [name for name in names if (out / name).exists()]):
+        raise BassError(f"{out / foreign[0]} is not from a run of ours, and would be overwritten: use another --out.")
+
 
 @contextmanager
 def _claimed(out: Path, experiment: Experiment) -> Iterator[None]:
+    _check_own(out, _OF_TRAINING, "run.json")
     with only_writer(out / ".lock", out):
-        if not (out / "run.json").exists() and any((out / name).exists() for name in ("model", "checkpoints")):
-            raise BassError(f"{out} holds a model that is not from a run of ours: use another --out.")
+        learnt = ("model/summarizer.json", "checkpoints/checkpoint-*/complete", "summaries.jsonl")
+        if (out / "run.json").exists() and not any(any(out.glob(pattern)) for pattern in learnt):
+            read_versioned(out / "run.json", "run")  # refuses a file that is not ours
+            (out / "checkpoints/data.json").unlink(missing_ok=True)
+            write_json(out / "run.json", versioned("run", binding_settings(experiment)))
         record_settings(out / "run.json", "run", binding_settings(experiment), out)
         yield
 
-# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c007
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c009
+def _learnt_from(out: Path) -> str | None:
+    saved, begun = out / "model/summarizer.json", out / "checkpoints/data.json"
+    if saved.exists() and (record := read_versioned(saved, "model").get("trained_on")):
+        return record["fingerprint"]
+    return read_versioned(begun, "run")["dataset"] if begun.exists() else None
+
+
+def _check_data(out: Path, dataset: PreparedDataset) -> None:
+    learnt_from, fingerprint = _learnt_from(out), dataset.counts["fingerprint"]
+    if learnt_from is None and (out / "model/summarizer.json").exists():
+        _log.warning(
+            f"Warning: {out / 'model'} is kept as it is, and does not record its data. To train, use another --out."
+        )
+    elif learnt_from is None:
+        write_json(out / "checkpoints/data.json", versioned("run", {"dataset": fingerprint}))
+    elif learnt_from != fingerprint and learnt_from in dataset.counts.get("earlier", ()):
+        _log.warning(f"Warning: {dataset.folder} has gained documents since training began. What was learnt is kept.")
+    elif learnt_from != fingerprint:
+        raise BassError(f"{out} was trained on other data than {dataset.folder}: use another --out.")
+
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c011
 def _train(
     experiment: Experiment,
     dataset: PreparedDataset,
@@ -64,7 +101,7 @@ def _train(
     is_main: bool = True,
 ) -> None:
     if is_main:
-        record_settings(out / "checkpoints/data.json", "run", {"dataset": dataset.counts["fingerprint"]}, out)
+        _check_data(out, dataset)
     if (out / "model/summarizer.json").exists():
         return
     training, validation = (dataset.split(name, with_summaries=True) for name in ("train", "validation"))
@@ -82,24 +119,26 @@ def _train(
     if is_main:
         write_json(out / "losses.json", versioned("run", {"losses": losses}))
         summarizer = Summarizer(model, tokenizer, search=experiment.search, device="cpu", **asdict(experiment.input))
+        summarizer.trained_on = {key: dataset.counts[key] for key in ("data", "fingerprint")}
         summarizer.save_pretrained(out / "model")
 
-# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c009
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c013
 def train(config: str | Path | Experiment, data: str | Path, out: str | Path, callbacks: Sequence[Any] = ()) -> Path:
     """Train a preset, a TOML file or an `Experiment` on a prepared dataset. Returns the model's folder."""
     experiment, dataset, out = load_experiment(config), PreparedDataset(data), Path(out)
     tokenizer = load_tokenizer(tokenizer_name(experiment.model.init))
     dataset.check_fits(experiment.input, tokenizer, experiment.model.reads_graph)
+    experiment = replace(experiment, input=replace(experiment.input, cleaning=dataset.config.cleaning))
     is_main = int(os.environ.get("RANK", 0)) == 0
     with _claimed(out, experiment) if is_main else nullcontext():
         _train(experiment, dataset, tokenizer, out, callbacks, is_main)
     return out / "model"
 
-# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c011
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c015
 def check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> None:
     """Refuse a corpus that could not be trained on and scored."""
     usable, tested = Counter[str](), dict[str, str]()
-    for found in scan_corpus(data, experiment.corpus):
+    for found in scan_corpus(data, experiment.corpus, cleaning=experiment.input.cleaning):
         if not isinstance(found, Fault):
             usable[found.split] += bool(found.summary)
             if found.split == "test" and found.summary and tested.setdefault(found.id, found.source) != found.source:
@@ -115,7 +154,26 @@ def check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> No
                 "Give it a file of that name, or at least ten documents and --set corpus.resplit=true."
             )
 
-# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c013
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c017
+def check_trainable(experiment: Experiment) -> None:
+    """Refuse settings with which training or decoding could not start."""
+    check_training(experiment.training)
+    model = build_model(max_tokens=experiment.input.max_tokens, **asdict(experiment.model))
+    if (
+        0
+        < (most := model.config.learned_positions)
+        < max(experiment.search.max_tokens, experiment.input.max_summary_tokens)
+    ):
+        raise BassError(f"This model can write {most} tokens: lower search.max_tokens and input.max_summary_tokens.")
+
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c019
+def _preparation(dataset: PreparedDataset) -> dict[str, Any]:
+    with (dataset.folder / "failures.jsonl").open(encoding="utf-8") as listing:
+        failures = [json.loads(line) for line in islice(listing, 20)]
+    counts = {key: dataset.counts[key] for key in ("read", "prepared", "failed", "repeated", "in_train_and_test")}
+    return counts | {"failures": failures}
+
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c021
 def _evaluate(experiment: Experiment, test: Split, data: str | Path, out: Path, workers: int | None) -> dict[str, Any]:
     from bass_nb.display.report import write_report  # the one place where a run draws
 
@@ -124,19 +182,22 @@ def _evaluate(experiment: Experiment, test: Split, data: str | Path, out: Path, 
     scores = score(
         written, data=data, corpus=experiment.corpus, per_document=out / "document_scores.jsonl", workers=workers
     )
+    scores["preparation"] = _preparation(PreparedDataset(out / "dataset"))
     scores["settings"] |= asdict(experiment)
     write_json(out / "scores.json", scores)
 
     graph = None  # drawn from the kept parse, so that the report needs no parser
-    if experiment.reading.parser != "none":
-        parsed = kept_parse(out / "dataset", test.shard_number(0), test.document(0).id).opening(sentences=4)
-        graph = build_graph(parsed, experiment.input.variant, experiment.input.unify, experiment.input.phrases)
+    parsed = kept_parse(out / "dataset", test.shard_number(0), test.document(0).id)
+    if parsed and experiment.reading.parser != "none":
+        graph = build_graph(
+            parsed.opening(sentences=4), experiment.input.variant, experiment.input.unify, experiment.input.phrases
+        )
     losses, summaries = read_versioned(out / "losses.json", "run")["losses"], read_summaries(written)[:5]
     title = f"{experiment.model.system.upper()} on {data_name(data)}"
     write_report(out / "report.html", title, scores, losses, summaries, graph)
     return scores
 
-# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c015
+# %% ../../nbs/toolkit/runs/08_experiment.ipynb #c023
 def run(
     config: str | Path | Experiment,
     data: str | Path,
@@ -145,20 +206,34 @@ def run(
     skip_bad: bool = False,
     callbacks: Sequence[Any] = (),
     shard_size: int = 100,
+    retry: bool = False,
 ) -> dict[str, Any]:
     """Prepare, train, summarize and score, or go on with a run that stopped. Returns what `scores.json` holds."""
     experiment, out = load_experiment(config), Path(out)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise BassError("A whole run is one process. With torchrun, use `bass prepare` and then `bass train`.")
     check_outside(out, data)
+    _check_own(out, _OF_TESTING, ".summaries.jsonl.settings.json")
+    experiment = replace(experiment, input=as_begun(experiment.input, out / "run.json", "run"))
     check_corpus(data, experiment, skip_bad)
+    if not (out / "model/summarizer.json").exists():
+        check_trainable(experiment)
     name = tokenizer_name(experiment.model.init)
     tokenizer = load_tokenizer(name)
     with _claimed(out, experiment):
         counts = prepare(
-            data, out / "dataset", experiment.reading, name, experiment.corpus, workers, shard_size=shard_size
+            data,
+            out / "dataset",
+            experiment.reading,
+            name,
+            experiment.corpus,
+            workers,
+            retry=retry,
+            shard_size=shard_size,
         )
-        _log.info(f"{counts}" + (f"; see {out / 'dataset/failures.jsonl'}" if counts.failed else ""))
+        _log.info(str(counts))
+        if counts.failed:
+            _log.warning(f"Warning: {counts.failed:,} document(s) failed: see {out / 'dataset/failures.jsonl'}.")
         dataset = PreparedDataset(out / "dataset")
         if not len(test := dataset.split("test", with_summaries=True)):
             raise BassError(f"No test document could be prepared: see {out / 'dataset/failures.jsonl'}.")

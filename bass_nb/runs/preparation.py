@@ -15,7 +15,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, as_completed
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import chain, islice
@@ -25,8 +25,10 @@ from typing import Any
 import loky
 
 from ..alignment import InputConfig, Reader
-from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, check_outside, data_name, scan_corpus
+from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, Repeats, scan_corpus
+from ..data.sources import check_outside, data_name
 from ..parsing import PARSERS
+from .dataset import as_begun
 from .shards import Shard, plan, prepare_shard
 from ..support.errors import BassError
 from ..support.pretrained import load_tokenizer
@@ -58,18 +60,42 @@ def _follow_parent(parent: int) -> None:
 
 def _on_this_machine(task: Callable[[int], int], numbers: Sequence[int], workers: int) -> Generator[int, None, None]:
     if workers == 1 or len(numbers) < 2:
-        yield from map(task, numbers)
+        for number in numbers:
+            task(number)
+            yield number
         return
     pool = loky.ProcessPoolExecutor(min(workers, len(numbers)), initializer=_follow_parent, initargs=(os.getpid(),))
     try:
-        yield from (future.result() for future in as_completed([pool.submit(task, number) for number in numbers]))
+        waiting = {pool.submit(task, number): number for number in numbers}
+        for future in as_completed(waiting):
+            future.result()
+            yield waiting[future]
     except BrokenExecutor as error:
         raise BassError("A worker was killed, perhaps for lack of memory. Run again to finish the rest.") from error
     finally:
         pool.shutdown(kill_workers=True)
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c007
-def _on_a_cluster(task: Callable[[int], int], numbers: Sequence[int], scheduler: str) -> Generator[int, None, None]:
+def _finished(client: Any, waiting: dict[Any, int], wait: float) -> Iterator[int]:
+    deadline = time.monotonic() + 20 * wait
+    if waiting and not client.nthreads():
+        _log.info(f"Waiting up to {20 * wait:g} s for the cluster's first worker")
+    while waiting:
+        for future in [future for future in waiting if future.status not in ("pending", "lost")]:
+            if future.status != "finished":
+                future.result()  # raises; a finished shard's result is on the disk, and its worker may be gone
+            future.release()
+            yield waiting.pop(future)
+        if client.nthreads():
+            deadline = time.monotonic() + wait
+        elif waiting and time.monotonic() > deadline:
+            raise BassError("The cluster has no worker left. Start some, and run again to finish the rest; see --wait.")
+        time.sleep(0.2)
+
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c008
+def _on_a_cluster(
+    task: Callable[[int], int], numbers: Sequence[int], scheduler: str, wait: float
+) -> Generator[int, None, None]:
     try:
         import distributed
     except ImportError as error:
@@ -79,13 +105,13 @@ def _on_a_cluster(task: Callable[[int], int], numbers: Sequence[int], scheduler:
     except (OSError, ValueError) as error:
         raise BassError(f"No Dask scheduler answers at {scheduler}.") from error
     with client:
-        futures = client.map(task, numbers, pure=False)
+        waiting = dict(zip(client.map(task, numbers, pure=False), numbers, strict=True))
         try:
-            yield from (future.result() for future in distributed.as_completed(futures, loop=client.loop))
-        except (distributed.KilledWorker, CancelledError) as error:
+            yield from _finished(client, waiting, wait)
+        except (distributed.KilledWorker, CancelledError, distributed.comm.CommClosedError, RuntimeError) as error:
             raise BassError("The cluster lost its workers or its scheduler. Run again to finish the rest.") from error
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c009
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c010
 @dataclass(frozen=True)
 class Counts:
     """How many records were read, and what became of them."""
@@ -99,13 +125,13 @@ class Counts:
         splits = ", ".join(f"{count:,} {split}" for split, count in self.splits.items())
         return f"{self.read:,} read = {self.prepared:,} prepared ({splits}) + {self.failed:,} failed"
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c011
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c012
 def _sweep(folder: Path) -> None:
     for leftover in folder.rglob(".*.partial"):
         leftover.unlink(missing_ok=True)
 
 
-def _close(folder: Path, sizes: Sequence[int], data: str) -> Counts:
+def _close(folder: Path, sizes: Sequence[int], facts: dict[str, Any]) -> Counts:
     _sweep(folder)
     splits, failed, contents = Counter(dict.fromkeys(SPLITS, 0)), 0, []
     with atomically(folder / "failures.jsonl") as unfinished, unfinished.open("w", encoding="utf-8") as listing:
@@ -116,23 +142,38 @@ def _close(folder: Path, sizes: Sequence[int], data: str) -> Counts:
             failed += len(outcome["failures"])
             for failure in outcome["failures"]:
                 print(json.dumps({name: failure[name] for name in ("source", "id", "reason")}), file=listing)
+    for shard in (path for split in SPLITS for path in (folder / split).glob("[0-9]" * 6 + ".parquet")):
+        if int(shard.stem) >= len(sizes):  # left from a longer corpus whose plan was deleted
+            shard.unlink()
     counts = Counts(sum(sizes), splits.total(), failed, dict(splits))
     write_json(
-        folder / "counts.json", versioned("dataset", {"data": data, **asdict(counts), "fingerprint": digest(contents)})
+        folder / "counts.json",
+        versioned("dataset", {**facts, **asdict(counts), "fingerprint": digest(contents), "earlier": _earlier(folder)}),
     )
     return counts
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c013
+def _earlier(folder: Path) -> list[str]:
+    path = folder / "work/earlier.json"
+    return read_versioned(path, "dataset")["fingerprints"] if path.exists() else []
+
+
+def _remember_fingerprint(folder: Path) -> None:
+    if (folder / "work/plan.json").exists():  # without a plan, nothing shows that the corpus is the same
+        with suppress(FileNotFoundError, BassError):
+            known = {*_earlier(folder), read_versioned(folder / "counts.json", "dataset")["fingerprint"]}
+            write_json(folder / "work/earlier.json", versioned("dataset", {"fingerprints": sorted(known)}))
+
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c015
 def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
     if not (folder / "dataset.json").exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise BassError(f"{folder} holds other files: give a new or an empty folder.")
     record_settings(folder / "dataset.json", "dataset", settings, folder)
     _sweep(folder)
-    if not (folder / "work/tokenizer.json").exists():
-        with atomically(folder / "work/tokenizer.json") as unfinished:
-            unfinished.write_text(reader.tokenizer.to_str(), encoding="utf-8")
+    with atomically(folder / "work/tokenizer.json") as unfinished:
+        unfinished.write_text(reader.tokenizer.to_str(), encoding="utf-8")
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c015
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c017
 def _readable(records: Iterator[Document | Fault]) -> Iterator[Document | Fault]:
     """The same records, unless the first thousand all fail, as they do when a column is misnamed."""
     first: list[Document | Fault] = []
@@ -150,7 +191,7 @@ def _check_donor(donor: Path, settings: dict[str, Any]) -> None:
     if changed := list(differences(read_versioned(donor / "dataset.json", "dataset"), needed)):
         raise BassError(f"The parses in {donor} were made with {'; '.join(changed)}.")
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c017
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c019
 def _plan_all(planning: Iterator[int]) -> list[int]:
     sizes = []
     with progress("Reading", "documents") as advance:
@@ -160,20 +201,35 @@ def _plan_all(planning: Iterator[int]) -> list[int]:
     return sizes
 
 
-def _finish_shards(
-    folder: Path, sizes: Sequence[int], task: Callable[[int], int], workers: int | None, scheduler: str | None
-) -> None:
-    left = [number for number in range(len(sizes)) if not Shard(folder, number).outcome.exists()]
-    if scheduler:
-        finishing = _on_a_cluster(task, left, scheduler)
-    else:
-        finishing = _on_this_machine(task, left, workers or loky.cpu_count())
+def _finish_shards(folder: Path, sizes: Sequence[int], work: Callable[[list[int]], Any], retry: bool) -> None:
+    left = [number for number in range(len(sizes)) if not Shard(folder, number).is_done(thorough=retry)]
+    if left:
+        (folder / "counts.json").unlink(missing_ok=True)
+    if damaged := [shard for shard in map(partial(Shard, folder), left) if shard.outcome.exists()]:
+        _log.warning(f"Rebuilding {len(damaged):,} shard(s) whose files are missing or damaged, from {damaged[0].name}")
     done_before = sum(sizes) - sum(sizes[number] for number in left)
-    with closing(finishing), progress("Preparing", "documents", sum(sizes), done_before) as advance:
-        for size in finishing:
-            advance(size)
+    with closing(work(left)) as finishing, progress("Preparing", "documents", sum(sizes), done_before) as advance:
+        for number in finishing:
+            advance(sizes[number])
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c019
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c021
+def _default_workers(parser: str) -> int:
+    if parser.startswith("stanza"):
+        import torch
+
+        if torch.cuda.is_available():
+            return 1
+    return loky.cpu_count()
+
+
+def _settings(reader: Reader, corpus: CorpusConfig, shard_size: int) -> dict[str, Any]:
+    limits = {split: getattr(corpus, f"{split}_documents") for split in SPLITS}
+    if limited := [f"corpus.{split}_documents = {limit}" for split, limit in limits.items() if limit is not None]:
+        _log.info("Leaving out any documents beyond %s", ", ".join(limited))
+    reading = {name: value for name, value in asdict(reader.config).items() if name != "time_limit"}
+    return {"input": reading, "tokenizer": reader.fingerprint(), "corpus": asdict(corpus), "shard_size": shard_size}
+
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c023
 def prepare(
     source: str | Path,
     out: str | Path,
@@ -185,6 +241,7 @@ def prepare(
     parses: str | Path | None = None,
     retry: bool = False,
     shard_size: int = 100,
+    wait: float = 30,
 ) -> Counts:
     """Prepare a corpus for training, or finish doing so. `parses` names a dataset whose parses can be reused."""
     config, corpus, folder = config or InputConfig(), corpus or CorpusConfig(), Path(out).resolve()
@@ -193,26 +250,31 @@ def prepare(
     if workers and scheduler:
         raise BassError("Give --workers or --scheduler, not both: a cluster has its own workers.")
     check_outside(out, source)
-    records = _readable(scan_corpus(source, corpus))
+    config = as_begun(config, folder / "dataset.json", "dataset")
+    if parses and not (folder / "dataset.json").exists():
+        config = as_begun(config, Path(parses, "dataset.json"), "dataset")
+    repeats = Repeats()
+    records = _readable(repeats.watch(scan_corpus(source, corpus, cleaning=config.cleaning)))
     reader = Reader(load_tokenizer(tokenizer), config)
-    recorded = {name: value for name, value in asdict(config).items() if name != "time_limit"}
-    settings = {
-        "input": recorded,
-        "tokenizer": reader.fingerprint(),
-        "corpus": asdict(corpus),
-        "shard_size": shard_size,
-    }
+    settings = _settings(reader, corpus, shard_size)
     if parses:
         _check_donor(Path(parses), settings)
-    limits = {split: getattr(corpus, f"{split}_documents") for split in SPLITS}
-    if limited := [f"corpus.{split}_documents = {limit}" for split, limit in limits.items() if limit is not None]:
-        _log.info("Leaving out any documents beyond %s", ", ".join(limited))
 
+    parser, variant, donor = (
+        PARSERS[config.parser],
+        VARIANTS[config.variant],
+        Path(parses).resolve() if parses else None,
+    )
+    task = partial(prepare_shard, folder, config=config, parser=parser, variant=variant, donor=donor)
+    if scheduler:
+        work = partial(_on_a_cluster, task, scheduler=scheduler, wait=wait)
+    else:
+        work = partial(_on_this_machine, task, workers=workers or _default_workers(config.parser))
     with only_writer(folder / ".lock", Path(out)):
         _claim(folder, settings, reader)
+        if retry:
+            _remember_fingerprint(folder)
         sizes = _plan_all(plan(records, folder, reader, shard_size, retry))
-        donor = Path(parses).resolve() if parses else None
-        parser, variant = PARSERS[config.parser], VARIANTS[config.variant]
-        task = partial(prepare_shard, folder, config=config, parser=parser, variant=variant, donor=donor)
-        _finish_shards(folder, sizes, task, workers, scheduler)
-        return _close(folder, sizes, data_name(source))
+        repeats.warn()
+        _finish_shards(folder, sizes, work, retry)
+        return _close(folder, sizes, {"data": data_name(source), **repeats.counts})

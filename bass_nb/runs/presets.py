@@ -52,7 +52,7 @@ class Experiment:
     """The settings of every stage. The defaults are the study's BASS on `ppr` graphs."""
 
     corpus: CorpusConfig = CorpusConfig()
-    input: InputConfig = InputConfig(parser="paper")
+    input: InputConfig = InputConfig(parser="paper", cleaning="flat")
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     search: SearchConfig = SearchConfig()
@@ -69,7 +69,7 @@ def _short_run(steps: int, batch_size: int, warmup: int, peak: float, new_peak: 
 
 # %% ../../nbs/toolkit/runs/07_presets.ipynb #c010
 _FROM_BART = ModelConfig(init="facebook/bart-base", attention_dropout=0.0)
-_SRC = InputConfig(parser="paper", variant="src")
+_SRC = InputConfig(parser="paper", variant="src", cleaning="flat")
 #: The named experiments.
 PRESETS = {
     "smoke": Experiment(

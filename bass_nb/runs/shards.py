@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #c003
+import math
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -22,9 +23,9 @@ from ..alignment import InputConfig, Reader
 from ..data.corpus import SPLITS, Document, Fault
 from ..parsers.annotation import Chunk, Parse
 from ..parsers.universal import from_conllu
-from ..parsing import PARSERS, Parser
-from .dataset import PARQUET_METADATA, to_row, write_rows
-from ..support.errors import BassError
+from ..parsing import PARSERS, Parser, parse
+from .dataset import PARQUET_METADATA, open_shard, to_row, write_rows
+from ..support.errors import BassError, check_memory
 from ..support.storage import atomically, digest, read_versioned, versioned, write_json
 from ..usg import VARIANTS, Variant
 
@@ -39,7 +40,23 @@ class Shard:
 
     def failures(self) -> list[dict[str, Any]]:
         """The records that failed, if the shard is done."""
-        return read_versioned(self.outcome, "dataset")["failures"] if self.outcome.exists() else []
+        try:
+            return read_versioned(self.outcome, "dataset")["failures"]
+        except (FileNotFoundError, BassError):
+            return []
+
+    def is_done(self, thorough: bool = False) -> bool:
+        """Whether the files have the outcome's numbers of rows. `thorough` reads every row."""
+        try:
+            for split, count in read_versioned(self.outcome, "dataset")["prepared"].items():
+                path = self.folder / split / self.name
+                if count or path.exists():
+                    with open_shard(path) as file:
+                        if (len(file.read(use_threads=False)) if thorough else file.metadata.num_rows) != count:
+                            return False
+        except (FileNotFoundError, BassError):
+            return False
+        return True
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #c007
 def _write(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -47,15 +64,22 @@ def _write(path: Path, rows: list[dict[str, Any]]) -> None:
     with atomically(path) as partial:
         table = pa.Table.from_pylist(rows, schema)
         pq.write_table(
-            table, partial, compression="zstd", compression_level=9, use_dictionary=False, write_statistics=False
+            table,
+            partial,
+            compression="zstd",
+            compression_level=9,
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
         )
 
 
 def _read(path: Path, columns: list[str] | None = None) -> list[dict[str, Any]]:
-    if not path.exists():
+    try:
+        with open_shard(path) as file:
+            return file.read(columns, use_threads=False).to_pylist()
+    except BassError:
         return []
-    with pq.ParquetFile(path) as file:
-        return file.read(columns, use_threads=False).to_pylist()
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #c009
 def _planned(found: Document | Fault, reader: Reader) -> dict[str, Any]:
@@ -70,10 +94,10 @@ def _changed(folder: Path, difference: str) -> BassError:
     return BassError(f"The input has changed since {folder} was begun: {difference}. Restore it, or use another --out.")
 
 
-def _check_plan(shard: Shard, rows: list[dict[str, Any]], retry: bool) -> bool:
+def _check_plan(shard: Shard, planned: list[dict[str, Any]], rows: list[dict[str, Any]], retry: bool) -> bool:
     """Refuse rows that differ from the plan; say whether failed ones were mended."""
     mended = False
-    for position, (old, new) in enumerate(zip_longest(_read(shard.documents, ["source", "digest", "fault"]), rows)):
+    for position, (old, new) in enumerate(zip_longest(planned, rows)):
         if not old or not new:
             raise _changed(shard.folder, f"{new['source']} is new" if new else f"{old['source']} is gone")
         if old["digest"] != new["digest"]:
@@ -89,15 +113,18 @@ def plan(corpus: Iterable[Document | Fault], folder: Path, reader: Reader, size:
     """Write or check the documents of each shard, and yield how many it has."""
     records, number, mended = iter(corpus), 0, {}
     sealed = folder / "work/plan.json"
+    sealed_at = read_versioned(sealed, "dataset")["shards"] if sealed.exists() else math.inf
     while rows := [_planned(found, reader) for found in islice(records, size)]:
         shard = Shard(folder, number)
-        if not shard.documents.exists() and not sealed.exists():
+        planned = _read(shard.documents)
+        if not planned and number < sealed_at:
+            shard.outcome.unlink(missing_ok=True)  # it may be of other records
             _write(shard.documents, rows)
-        elif _check_plan(shard, rows, retry):
+        elif _check_plan(shard, planned, rows, retry):
             mended[number] = rows
         number += 1
         yield len(rows)
-    _check_plan(Shard(folder, number), [], retry)
+    _check_plan(after_last := Shard(folder, number), _read(after_last.documents), [], retry)
     for shard in (Shard(folder, n) for n in range(number) if retry):
         if shard.failures() or shard.number in mended:
             (folder / "counts.json").unlink(missing_ok=True)
@@ -107,6 +134,16 @@ def plan(corpus: Iterable[Document | Fault], folder: Path, reader: Reader, size:
     write_json(sealed, versioned("dataset", {"shards": number}))
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #c013
+def _check_parser(name: str) -> None:
+    try:
+        parse("The valve turns.", name)
+    except BassError:
+        raise
+    except Exception as error:
+        check_memory(error)
+        raise BassError(f"The parser '{name}' fails on any text, with {error!r}. Mend that and run again.") from error
+
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c014
 def _kept_chunks(*shards: Shard) -> dict[str, tuple[Chunk, ...]]:
     rows = (row for shard in shards for row in _read(shard.parses))
     return {row["digest"]: Parse.from_json(row["parse"]).chunks for row in rows}
@@ -125,15 +162,19 @@ def parse_document(document: Document, reader: Reader, kept: tuple[Chunk, ...] =
     except (BassError, OSError):
         raise
     except Exception as error:  # a parser that chokes on one text would otherwise block its shard for ever
+        check_memory(error)
+        _check_parser(reader.config.parser)
         return Fault(document.source, f"the parser raised {error!r}")
     return Fault(document.source, parsed.failures[0]) if parsed.failures else parsed
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c015
-def kept_parse(folder: Path, number: int, name: str) -> Parse:
-    """The parse of the document with this id, which a shard has prepared."""
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c016
+def kept_parse(folder: Path, number: int, name: str) -> Parse | None:
+    """The parse of the document with this id, if its shard still keeps it."""
     shard = Shard(folder, number)
     kept = _kept_chunks(shard)
-    row = next(r for r in _read(shard.documents) if r["id"] == name and (r["conllu"] or r["digest"] in kept))
+    row = next((r for r in _read(shard.documents) if r["id"] == name and (r["conllu"] or r["digest"] in kept)), None)
+    if row is None:
+        return None
     return from_conllu(row["conllu"]) if row["conllu"] else Parse(row["text"], kept[row["digest"]], "kept")
 
 
@@ -142,7 +183,7 @@ def _reader(tokenizer: Path, written: int, config: InputConfig, thread: int) -> 
     """Loading a tokenizer takes a quarter of a second. The unused arguments say when to load it again."""
     return Reader(Tokenizer.from_file(str(tokenizer)), config)
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c017
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c018
 def prepare_shard(
     folder: Path, number: int, config: InputConfig, parser: Parser, variant: Variant, donor: Path | None
 ) -> int:
@@ -170,13 +211,15 @@ def prepare_shard(
     _store(shard, parses, rows, failures)
     return len(planned)
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c019
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c020
 def _store(shard: Shard, parses: list[Any], rows: dict[str, list[Any]], failures: list[Any]) -> None:
     if parses:
         _write(shard.parses, parses)
     for split, found in rows.items():
         if found:
             write_rows(shard.folder / split / shard.name, found)
+        else:
+            (shard.folder / split / shard.name).unlink(missing_ok=True)
     prepared = {split: len(found) for split, found in rows.items()}
     content = digest([[row["id"], row["text"], row["summary"]] for found in rows.values() for row in found])
     write_json(shard.outcome, versioned("dataset", {"prepared": prepared, "failures": failures, "content": content}))

@@ -8,6 +8,7 @@ __all__ = ['fit']
 # %% ../../nbs/toolkit/runs/05_trainer.ipynb #c003
 import logging
 import os
+import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -17,16 +18,18 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import PartialState
+from safetensors import SafetensorError
 from transformers import Trainer, TrainerCallback, TrainingArguments
 from transformers.integrations import get_available_reporting_integrations
 from transformers.trainer_callback import PrinterCallback
 
 from ..alignment import ModelInput, collate
 from ..model import Bass
-from .checkpoints import complete_checkpoints, seal, step_of
+from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
 from ..support.errors import BassError, check_name
 from ..support.pretrained import quietly
 from ..support.progress import progress
+from ..support.storage import writing
 from ..training import TrainingConfig, epoch_batches, make_optimizer
 
 _log = logging.getLogger(__name__)
@@ -71,8 +74,10 @@ class _Steps(TrainerCallback):
 # %% ../../nbs/toolkit/runs/05_trainer.ipynb #c009
 def _diverged(what: str, folder: str) -> BassError:
     good = complete_checkpoints(Path(folder))
-    kept = f"The last good checkpoint is {good[-1]}" if good else "No checkpoint had been saved"
-    return BassError(f"{what}: try a lower learning rate. {kept}.")
+    advice = (
+        f"train with a lower learning rate and another --out. The last good checkpoint is {good[-1]}" if good else ""
+    )
+    return BassError(f"{what}: {advice or 'run again with a lower learning rate'}.")
 
 
 class _Trainer(Trainer):
@@ -106,7 +111,7 @@ def _has_bf16() -> bool:
 def _device_arguments(config: TrainingConfig, processes: int) -> dict[str, Any]:
     on_cpu = not torch.accelerator.is_available()
     if config.precision == "fp16" and on_cpu:
-        raise BassError("fp16 needs a GPU: use bf16 or fp32.")
+        raise BassError("fp16 needs a GPU: run again with --set training.precision=fp32, or bf16.")
     return {
         "bf16": config.precision == "bf16" or (config.precision == "auto" and _has_bf16()),
         "fp16": config.precision == "fp16",
@@ -136,7 +141,9 @@ def _batch_arguments(config: TrainingConfig, processes: int) -> dict[str, Any]:
 def _logging_arguments(config: TrainingConfig) -> dict[str, Any]:
     trackers = config.report_to.replace(",", " ").split()
     for tracker in trackers:
-        check_name("or uninstalled tracker", tracker, get_available_reporting_integrations())
+        if tracker not in (installed := get_available_reporting_integrations()) and not installed:
+            raise BassError(f"The tracker '{tracker}' is not installed: install it, or --set training.report_to=")
+        check_name("or uninstalled tracker", tracker, installed)
     return {
         "logging_steps": config.log_every,
         "logging_first_step": True,
@@ -165,6 +172,14 @@ def _arguments(config: TrainingConfig, folder: Path, validate: bool) -> Training
     return arguments
 
 # %% ../../nbs/toolkit/runs/05_trainer.ipynb #c021
+def check_training(config: TrainingConfig) -> None:
+    """Refuse settings that this machine cannot train with."""
+    processes = int(os.environ.get("WORLD_SIZE", 1))
+    _batch_arguments(config, processes)
+    _device_arguments(config, processes)
+    _logging_arguments(config)
+
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c023
 def fit(
     model: Bass,
     training: Sequence[ModelInput],
@@ -192,14 +207,22 @@ def fit(
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()  # takes mixed precision off `forward`
     return _losses(trainer.state.log_history)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c023
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c025
 def _resume(trainer: Trainer, folder: Path) -> None:
-    latest = max(complete_checkpoints(folder), key=step_of, default=None)
+    latest = last_whole_checkpoint(folder)
     with quietly(), ExitStack() as stack:
         bar = progress("Training", "steps", trainer.args.max_steps, step_of(latest) if latest else 0)
         trainer.add_callback(_Steps(stack.enter_context(bar) if trainer.is_world_process_zero() else lambda _: None))
         trainer.remove_callback(PrinterCallback)
-        trainer.train(resume_from_checkpoint=str(latest) if latest else None)
+        try:
+            trainer.train(resume_from_checkpoint=str(latest) if latest else None)
+        except (OSError, RuntimeError, SafetensorError):
+            unsealed = folder / f"checkpoint-{trainer.state.global_step}"
+            if not trainer.control.should_save or trainer.control.should_evaluate:
+                raise
+            shutil.rmtree(unsealed, ignore_errors=True)  # it would keep the disk full
+            with writing(unsealed, RuntimeError, SafetensorError):
+                raise
 
 
 def _losses(history: list[dict[str, float]]) -> list[dict[str, float]]:

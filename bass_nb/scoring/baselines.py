@@ -44,7 +44,7 @@ def _centrality(sentences: Sequence[str], damping: float = 0.85) -> np.ndarray:
 # %% ../../nbs/toolkit/scoring/4_baselines.ipynb #c014
 def lexrank(text: str, words: int = 110) -> str:
     """The most central sentences of a text, cut to `words` in all."""
-    sentences = list(dict.fromkeys(split_sentences(" ".join(text.split()))))
+    sentences = list(dict.fromkeys(" ".join(found.split()) for found in split_sentences(text)))
     chosen: dict[int, list[str]] = {}
     for number in np.argsort(-_centrality(sentences).round(9), kind="stable") if sentences else ():
         chosen[number] = sentences[number].split()[:words]

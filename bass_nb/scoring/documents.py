@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/toolkit/scoring/5_documents.ipynb #c003
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,17 +27,21 @@ REFERENCES = "the references"
 
 
 def _measure(
-    summaries: dict[str, str], reference: str, text: str | None, baselines: Mapping[str, Any], own: Mapping[str, Metric]
+    summaries: dict[str, str],
+    references: Sequence[str],
+    text: str | None,
+    baselines: Mapping[str, Any],
+    own: Mapping[str, Metric],
 ) -> dict[str, dict[str, Any]]:
     if text:
         summaries = summaries | {name: baseline(text) for name, baseline in baselines.items()}
     found: dict[str, dict[str, Any]] = {}
     for system, summary in summaries.items():
-        found[system] = {"summary": summary, **rouge(summary, reference), **style(summary, text)}
+        found[system] = {"summary": summary, **rouge(summary, references), **style(summary, text)}
         for name, metric in own.items():
-            value = metric(summary, reference, text)
+            value = metric(summary, references[0], text)
             found[system][name] = None if value is None else float(value)
-    return found | {REFERENCES: style(reference, text)}
+    return found | {REFERENCES: style(references[0], text)}
 
 # %% ../../nbs/toolkit/scoring/5_documents.ipynb #c007
 def _in_parallel(jobs: Iterable[tuple[int, tuple[Any, ...]]], count: int, workers: int | None) -> list[Any]:
@@ -53,6 +58,13 @@ def _in_parallel(jobs: Iterable[tuple[int, tuple[Any, ...]]], count: int, worker
     return measured
 
 # %% ../../nbs/toolkit/scoring/5_documents.ipynb #c009
+def _best_bertscores(summaries: Sequence[str], rows: Sequence[SummaryRow]) -> list[float]:
+    ours = [summary for summary, row in zip(summaries, rows, strict=True) for _ in row.references]
+    theirs = [reference for row in rows for reference in row.references]
+    scores = iter(bertscores(*([text.replace("\n", " ") for text in texts] for texts in (ours, theirs))))
+    return [max(islice(scores, len(row.references))) for row in rows]
+
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c010
 def score_documents(
     rows: Sequence[SummaryRow],
     systems: Mapping[str, Sequence[SummaryRow]],
@@ -65,18 +77,18 @@ def score_documents(
 
     def job(place: int, text: str | None) -> tuple[int, tuple[Any, ...]]:
         summaries = {name: own[place].summary for name, own in systems.items()}
-        return place, (summaries, rows[place].reference, text, BASELINES if baselines else {}, METRICS)
+        return place, (summaries, rows[place].references, text, BASELINES if baselines else {}, METRICS)
 
     texts = texts or ((place, None) for place in range(len(rows)))
     measured = _in_parallel((job(*placed) for placed in texts), len(rows), workers)
     scored = {name: _rows_of(name, measured, systems.get(name), rows) for name in measured[0]}
     for name in (name for name in scored if name != REFERENCES):
         summaries = [row.pop("summary") for row in scored[name]]
-        for place, f1 in enumerate(bertscores(summaries, [row.reference for row in rows]) if bertscore else ()):
+        for place, f1 in enumerate(_best_bertscores(summaries, rows) if bertscore else ()):
             scored[name][place]["bertscore"] = f1
     return scored
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c011
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c012
 def _rows_of(name: str, measured: list[Any], own: Sequence[SummaryRow] | None, rows: Sequence[SummaryRow]) -> Scored:
     return [
         {"id": row.id, "finished": row.finished or own is None, **found[name]}
@@ -91,7 +103,7 @@ def write_documents(path: Path, scored: Mapping[str, Scored]) -> None:
             for row in scored[name]:
                 print(json.dumps(versioned("scores", {"system": name, **row}), ensure_ascii=False), file=file)
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c014
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c015
 def system_names(paths: Sequence[str | Path]) -> list[str]:
     """A distinct name for each file of summaries."""
     if [Path(path).stem for path in paths] == ["summaries"]:

@@ -7,11 +7,12 @@ __all__ = ['ROUGES', 'Metric', 'METRICS', 'rouge', 'style']
 
 # %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c003
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
+from ..data.cleaning import clean_summary
 from ..data.sentences import split_sentences
 
 # %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c005
@@ -29,12 +30,17 @@ def _scorer() -> Any:
     return RougeScorer(list(ROUGES), tokenizer=SimpleNamespace(tokenize=partial(tokenize, stemmer=stemmer)))
 
 
-def rouge(summary: str, reference: str) -> dict[str, float]:
-    """The four ROUGE F1 scores of one summary, from 0 to 100."""
-    target, prediction = ("\n".join(split_sentences(" ".join(text.split()))) for text in (reference, summary))
-    return {name: 100.0 * found.fmeasure for name, found in _scorer().score(target, prediction).items()}
+def _sentence_a_line(text: str) -> str:
+    return "\n".join(sentence for line in clean_summary(text).split("\n") for sentence in split_sentences(line))
 
-# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c011
+
+def rouge(summary: str, reference: str | Sequence[str]) -> dict[str, float]:
+    """The four ROUGE F1 scores of one summary, from 0 to 100, against a reference or the best of several."""
+    targets = [_sentence_a_line(text) for text in ([reference] if isinstance(reference, str) else reference)]
+    scores = _scorer().score_multi(targets, _sentence_a_line(summary))
+    return {name: 100.0 * found.fmeasure for name, found in scores.items()}
+
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c013
 STYLES = ("words", "repeated_trigrams", "novel_unigrams", "novel_bigrams", "novel_trigrams")
 
 
@@ -42,7 +48,7 @@ def _ngrams(text: str, n: int) -> list[tuple[str, ...]]:
     words = re.findall(r"\w+", text.lower())
     return list(zip(*(words[start:] for start in range(n)), strict=False))
 
-# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c012
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c014
 def style(summary: str, text: str | None = None) -> dict[str, float | None]:
     """A summary's length, its repetition and, given the document's text, its novelty."""
 
@@ -54,8 +60,8 @@ def style(summary: str, text: str | None = None) -> dict[str, float | None]:
     repeated = 100 * (len(trigrams) - len(set(trigrams))) / len(trigrams) if trigrams else None
     return dict(zip(STYLES, (len(summary.split()), repeated, *map(novel, (1, 2, 3))), strict=True))
 
-# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c015
-#: A function from a summary, its reference and its document's text (None without the corpus) to a number, or to None.
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c017
+#: A function from a summary, its first reference and its document's text (or None) to a number (or None).
 Metric = Callable[[str, str, str | None], float | None]
 #: Further metrics by name, empty until you add one. A metric that gives None for any document is left out.
 METRICS: dict[str, Metric] = {}

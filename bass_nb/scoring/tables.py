@@ -9,7 +9,7 @@ __all__ = ['Table', 'score_tables', 'format_scores']
 import json
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,11 +20,17 @@ from ..support.errors import check_name
 # %% ../../nbs/toolkit/scoring/6_tables.ipynb #c005
 @dataclass(frozen=True)
 class Table:
-    """A header, rows of text, and a caption that says how to read them."""
+    """A header, rows of text, and a caption that says how to read them.
+
+    LaTeX sets the cells at the (row, column) places in `best` in bold, and puts a dagger on those in `significant`.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     caption: str
+    best: Collection[tuple[int, int]] = ()
+    significant: Collection[tuple[int, int]] = ()
+    legend: str = ""  # what the bold and the daggers mean
 
     def text(self) -> str:
         """For a terminal."""
@@ -36,10 +42,8 @@ class Table:
         return f"{self._laid_out('pipe', rows)}\n\n{_escaped(self.caption)}"
 
     def latex(self) -> str:
-        """As a `tabular`, with the caption in a comment."""
-        # tabulate leaves | as it is, and a row's opening [ or *, which would be read as an option of the row before.
-        table = self._laid_out("latex_booktabs", self.rows).replace("|", r"\textbar{}")
-        return f"% {self.caption}\n" + re.sub(r"(?m)^ ([\[*])", r" {}\1", table)
+        """As a `table` with a caption."""
+        return _latex_table(self)
 
     def _laid_out(self, form: str, rows: Sequence[Sequence[str]]) -> str:
         one_line = [[_one_line(cell) for cell in row] for row in rows]
@@ -57,7 +61,50 @@ def _one_line(text: str) -> str:
 def _escaped(text: str) -> str:
     return re.sub(r"[\\`*_\[\]<>|$~^&@]", r"\\\g<0>", text)
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c011
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c009
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {"\\": r"\textbackslash{}", "|": r"\textbar{}"}
+_LATEX |= {"~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}", ">": r"\textgreater{}"}
+_LATEX |= {"≤": r"$\leq$"}
+
+
+def _latex_text(text: str) -> str:
+    escaped = re.sub(r"(?<!\S)'(?=\S)", "`", _one_line(text).translate(str.maketrans(_LATEX)))
+    return "{}" + escaped if escaped.startswith(("[", "*")) else escaped
+
+
+def _latex_cell(cell: str, is_best: bool, is_significant: bool) -> tuple[str, str]:
+    """A cell's mean, and the interval to set under it."""
+    if not (found := re.fullmatch(r"([-+]?[\d.]+)(?: (\(.*\)))?(\*?)", cell)):
+        return _latex_text(cell), ""
+    mean, interval, star = (part.replace("-", "$-$") for part in found.groups(""))
+    mark = r"\rlap{$^{\dagger}$}" if is_significant else r"\rlap{$^{*}$}" if star else ""
+    return (rf"\textbf{{{mean}}}" if is_best else mean) + mark, interval and rf"{{\scriptsize {interval}}}"
+
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c010
+def _latex_table(table: Table) -> str:
+    lines = []
+    for row, (name, *cells) in enumerate(table.rows):
+        places = [(row, column) for column in range(1, len(cells) + 1)]
+        parts = [
+            _latex_cell(cell, at in table.best, at in table.significant) for cell, at in zip(cells, places, strict=True)
+        ]
+        stacked = [
+            rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{mean}\\[-2pt]{low}\end{{tabular}}" if low else mean
+            for mean, low in parts
+        ]
+        lines.append(" & ".join([_latex_text(name), *stacked]) + r" \\")
+    header = " & ".join(map(_latex_text, [table.header[0] or "System", *table.header[1:]]))
+    caption = _latex_text(f"{table.caption} {table.legend}")
+    columns = "l" + "r" * (len(table.header) - 1)
+    top = [
+        r"\begin{table}[ht]",
+        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
+        rf"\caption{{{caption}}}\smallskip",
+    ]
+    top += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", rf"{header} \\", r"\midrule"]
+    return "\n".join([*top, *lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
+
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c014
 _LABELS = {
     "rouge1": "R-1",
     "rouge2": "R-2",
@@ -66,6 +113,7 @@ _LABELS = {
     "bertscore": "BERTScore",
     "loss": "loss",
 }
+_TEST = "p ≤ 0.05 by paired bootstrap, after Holm's correction. Baselines are corrected apart from the systems."
 _STYLE_LABELS = {
     "words": "words",
     "repeated_trigrams": "repeated 3-grams",
@@ -74,7 +122,7 @@ _STYLE_LABELS = {
     "novel_trigrams": "novel 3-grams",
 }
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c013
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c016
 def _cell(mean: float | None, interval: Sequence[float] | None, digits: int, sign: str = "") -> str:
     if mean is None:
         return ""
@@ -92,7 +140,7 @@ def difference_cell(test: Mapping[str, Any] | None, digits: int) -> str:
     star = "*" if test["p_holm"] <= 0.05 else ""
     return _cell(test["mean"], test["interval"], digits, "+") + star
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c016
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c019
 def _header(metrics: Sequence[str]) -> list[str]:
     return ["", *(_LABELS.get(metric, metric) for metric in metrics)]
 
@@ -104,30 +152,41 @@ def _means_row(name: str, means: Mapping[str, Any], metrics: Sequence[str]) -> l
     return [*row, f"{means['documents']:,}"]
 
 
+def _best(systems: Sequence[Mapping[str, Any]], metric: str) -> float | None:
+    """Nobody has told us which way a metric of the user's is better."""
+    values = [system[metric] for system in systems if system.get(metric) is not None]
+    return (min if metric == "loss" else max)(values) if len(values) > 1 and metric in _LABELS else None
+
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c020
 def _scores(systems: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Table:
-    rows, unfinished = [], []
+    rows: list[list[str]] = []
+    best, significant = set(), set()
     for system in systems:
+        for column, metric in enumerate(metrics, 1):
+            if system.get(metric) is not None and system[metric] == _best(systems, metric):
+                best.add((len(rows), column))
+            if system.get("differences", {}).get(metric, {}).get("p_holm", 1) <= 0.05:
+                significant.add((len(rows), column))
         rows.append(_means_row(system["name"], system, metrics))
-        if system["unfinished"]:
+        if system["unfinished"] and system["finished_only"]["documents"]:
             rows.append(_means_row(f"{system['name']}, finished only", system["finished_only"], metrics))
-            unfinished.append(f"{system['unfinished']:,} in '{system['name']}'")
+    unfinished = [f"{system['unfinished']:,} in '{system['name']}'" for system in systems if system["unfinished"]]
     caption = f"Means, with 95% intervals. Unfinished summaries: {', '.join(unfinished) or 'none'}."
     if systems[0]["documents"] < 30:
         caption += " So few documents make the intervals too narrow."
-    return Table([*_header(metrics), "documents"], rows, _one_line(caption))
+    legend = f"The best is in bold. A dagger marks a difference from '{systems[0]['name']}' at {_TEST}" * (
+        len(systems) > 1
+    )
+    return Table([*_header(metrics), "documents"], rows, _one_line(caption), best, significant, legend)
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c018
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c022
 def _differences(systems: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Table:
     first, *others = systems
     rows = []
     for other in others:
         cells = [difference_cell(other["differences"].get(metric), 4 if metric == "loss" else 2) for metric in metrics]
         rows.append([other["name"], *cells])
-    tests = sum(len(other["differences"]) for other in others)
-    caption = (
-        f"Each system minus '{first['name']}', with 95% intervals. "
-        f"A star marks p ≤ 0.05 by paired bootstrap, after Holm's correction for the {tests} tests here."
-    )
+    caption = f"Each system minus '{first['name']}', with 95% intervals. A star marks {_TEST}"
     return Table(_header(metrics), rows, _one_line(caption))
 
 
@@ -138,10 +197,10 @@ def _style(styles: Mapping[str, Mapping[str, float | None]]) -> Table:
     caption += "; novel ones are not in the document." if "novel_unigrams" in shown else ". Novelty needs --data."
     return Table(["", *(_STYLE_LABELS[key] for key in shown)], rows, caption)
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c019
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c023
 FORMATS = ("text", "markdown", "latex", "json")
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c021
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c025
 def score_tables(scores: Mapping[str, Any]) -> dict[str, Table]:
     """The tables `scores`, `differences` (if there are several systems) and `style`."""
     systems = [scores, *scores["others"]]

@@ -7,6 +7,7 @@ __all__ = ['BassError']
 
 # %% ../../nbs/toolkit/support/1_errors.ipynb #c003
 import difflib
+import re
 from collections.abc import Collection
 
 
@@ -20,3 +21,12 @@ def check_name(kind: str, name: str, known: Collection[str]) -> None:
         nearest = difflib.get_close_matches(str(name).lower(), list(known), n=1)
         hint = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(known)}."
         raise BassError(f"Unknown {kind} '{name}'. {hint}")
+
+# %% ../../nbs/toolkit/support/1_errors.ipynb #c008
+def check_memory(error: Exception) -> None:
+    """Stop with advice if `error` says that memory ran out."""
+    if isinstance(error, MemoryError) or re.search(r"(?i)out of memory|allocate memory|ALLOC_FAILED", str(error)):
+        raise BassError(
+            "The parser ran out of memory. Each worker loads its own, all onto one GPU if there is one: "
+            "run again with fewer --workers, or hide the GPU with CUDA_VISIBLE_DEVICES."
+        ) from error

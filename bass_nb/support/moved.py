@@ -46,6 +46,7 @@ MOVED = {
     "explorer": "display.explorer",
     "report": "display.report",
     "graph_files": "display.graph_files",
+    "data.corpus:clean": "data.cleaning",
     "parsing:split_sentences": "data.sentences",
     "training:fit": "runs.trainer",
     "decoding:packed_weights": "support.packing",

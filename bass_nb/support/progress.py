@@ -10,6 +10,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 
 from tqdm import tqdm
 
@@ -29,6 +30,12 @@ def show_progress() -> None:
     _log.propagate = False
 
 # %% ../../nbs/toolkit/support/3_progress.ipynb #c005
+@lru_cache(maxsize=1000)
+def warn_once(message: str) -> None:
+    """Log a warning, unless this process has just logged the same."""
+    _log.warning(message)
+
+# %% ../../nbs/toolkit/support/3_progress.ipynb #c007
 @contextmanager
 def progress(what: str, unit: str, total: int | None = None, done: int = 0) -> Iterator[Callable[[int], None]]:
     """Yields a function to call with each amount of finished work."""

@@ -20,15 +20,34 @@ from filelock import FileLock, Timeout
 from .errors import BassError
 
 # %% ../../nbs/toolkit/support/2_storage.ipynb #c005
+class _WriteError(BassError, OSError):
+    """Either kind of handler catches it."""
+
+
+@contextmanager
+def writing(path: Path, *wrapped: type[Exception]) -> Iterator[None]:
+    """Name `path` in the system's errors, and in those of the `wrapped` kinds."""
+    kinds = (OSError, *wrapped)
+    try:
+        yield
+    except kinds as error:
+        other_file = not Path(getattr(error, "filename", None) or path).is_relative_to(path.parent)
+        if isinstance(error, BassError) or other_file:
+            raise
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:200]
+        raise _WriteError(f"Could not write {path} ({cause}). Make room or mend that, and run again.") from error
+
+# %% ../../nbs/toolkit/support/2_storage.ipynb #c007
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        yield partial
-        flush(partial)
-        partial.replace(path)
+        with writing(path):
+            yield partial
+            flush(partial)
+            partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
 
@@ -49,7 +68,7 @@ def digest(*parts: Any) -> str:
     """A short fingerprint of JSON-like values."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
-# %% ../../nbs/toolkit/support/2_storage.ipynb #c008
+# %% ../../nbs/toolkit/support/2_storage.ipynb #c010
 FORMAT_VERSIONS = {
     "dataset": 1,
     "model": 1,
@@ -66,7 +85,7 @@ def versioned(kind: str, content: Mapping[str, Any]) -> dict[str, Any]:
     """`content`, led by the version of its format."""
     return {"format_version": FORMAT_VERSIONS[kind], **content}
 
-# %% ../../nbs/toolkit/support/2_storage.ipynb #c010
+# %% ../../nbs/toolkit/support/2_storage.ipynb #c012
 def check_version(kind: str, found: Any, what: str | Path) -> None:
     """Refuse something stored in a format that this release does not read."""
     if found != FORMAT_VERSIONS[kind]:
@@ -80,11 +99,11 @@ def read_versioned(path: Path, kind: str) -> dict[str, Any]:
     try:
         content = json.loads(path.read_bytes())
     except ValueError as error:
-        raise BassError(f"{path} is not valid JSON.") from error
+        raise BassError(f"{path} is damaged: it is not valid JSON.") from error
     check_version(kind, content.get("format_version") if isinstance(content, dict) else None, path)
     return content
 
-# %% ../../nbs/toolkit/support/2_storage.ipynb #c013
+# %% ../../nbs/toolkit/support/2_storage.ipynb #c015
 @contextmanager
 def only_writer(lock: Path, of: Path) -> Iterator[None]:
     """Hold `lock`, or refuse at once if another process does."""
@@ -96,14 +115,17 @@ def only_writer(lock: Path, of: Path) -> Iterator[None]:
     with held:
         yield
 
-# %% ../../nbs/toolkit/support/2_storage.ipynb #c016
+# %% ../../nbs/toolkit/support/2_storage.ipynb #c018
+WHEN_ABSENT = {"cleaning": "flat"}
+
+
 def differences(recorded: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     """Each setting of `wanted` that was recorded with another value."""
     for name, value in wanted.items():
         if isinstance(value, Mapping) and isinstance(recorded.get(name), Mapping):
             yield from differences(recorded[name], value, f"{prefix}{name}.")
-        elif recorded.get(name) != value:
-            yield f"{prefix}{name} = {recorded.get(name)!r}, not {value!r}"
+        elif (old := recorded.get(name, WHEN_ABSENT.get(name))) != value:
+            yield f"{prefix}{name} = {old!r}, not {value!r}"
 
 
 def record_settings(path: Path, kind: str, settings: Mapping[str, Any], of: Path, option: str = "--out") -> None:

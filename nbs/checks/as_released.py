@@ -7,6 +7,7 @@ import json
 import pkgutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import typer
 
@@ -65,6 +66,14 @@ def stored_inputs(folder):
     return found
 
 
+def read_and_written(summarizer, texts):
+    """The tokens and the links that a summarizer makes of each text, and its summaries."""
+    seen = []
+    with patch.object(summarizer, "decode", side_effect=lambda inputs, *_: seen.extend(inputs) or []):
+        summarizer(texts)
+    return [[item.input_ids.tolist(), item.adjacency.tolist()] for item in seen] + summarizer(texts)
+
+
 if __name__ == "__main__":
     from bass_nb.experiment import run
     from bass_nb.parsing import read_parse
@@ -85,6 +94,6 @@ if __name__ == "__main__":
         "scores": run("smoke", corpus, "run"),
         "inputs": stored_inputs("run/dataset"),
         "texts": texts,
-        "summaries": Summarizer.from_pretrained("run/model")(texts),
+        "summaries": read_and_written(Summarizer.from_pretrained("run/model"), texts),
     }
     Path("released.json").write_text(json.dumps(released))

@@ -2,10 +2,12 @@
 
 import html
 import json
+import re
 from itertools import combinations
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
 from checking import chromium, write_lines
 from playwright.sync_api import expect, sync_playwright
@@ -78,7 +80,7 @@ def the_keyboard_does_everything(page, folder):
     assert lit(page) == ["a spring"]
     page.keyboard.press("Enter")
     assert lit(page) == ["A spring"]
-    for key in ["Escape", *["Tab"] * 4, "ArrowRight", "ArrowRight"]:
+    for key in ["Escape", *["Tab"] * 5, "ArrowRight", "ArrowRight"]:
         page.keyboard.press(key)
     assert lit(page) == ["mounted"]
     for key in ["Tab", "Tab", "Enter"]:
@@ -92,9 +94,7 @@ def the_keyboard_does_everything(page, folder):
 
 
 def attention_is_the_models(page, folder):
-    torch.manual_seed(0)
-    summarizer = Summarizer(build_model("bass", init="tiny"), load_tokenizer("FacebookAI/roberta-base"))
-    found = explain(summarizer, VALVE, max_tokens=12)
+    found = toy_explanation()
     found.words[1] = "</script><b>"
     show(page, folder, explore(found))
     assert page.locator("#summary span").all_text_contents() == found.words and not page.locator("b").count()
@@ -111,9 +111,81 @@ def attention_is_the_models(page, folder):
     assert len(fills) == 2
     least, most = (float(end.rstrip("%")) for end in page.locator("#heat-scale").text_content().split(" to "))
     both = [*found.before[1], *found.after[1]]
-    assert abs(least - 100 * min(both)) < 0.01 and abs(most - 100 * max(both)) < 0.01
+    assert least == 0 and abs(most - 100 * max(*both, 4 / len(found.nodes))) < 0.01
+    assert page.locator("#weights tr").count() == len(found.nodes)
     page.locator("#variant").select_option("src")
     expect(page.locator("#other-variant")).to_be_visible()
+
+
+def toy_explanation(**sizes):
+    torch.manual_seed(0)
+    summarizer = Summarizer(build_model("bass", init="tiny", **sizes), load_tokenizer("FacebookAI/roberta-base"))
+    return explain(summarizer, VALVE, max_tokens=12)
+
+
+def even_attention_looks_even_and_unread_nodes_are_marked(page, folder):
+    found = toy_explanation(max_tokens=24)
+    even = 1 / len(found.nodes)
+    found.before[:] = found.after[:] = even + np.linspace(-0.001, 0.001, len(found.nodes))
+    show(page, folder, explore(found))
+    blues = [int(fill(page, node).rstrip(")").split(",")[2]) for node in found.nodes[1:]]
+    assert max(blues) - min(blues) <= 2 and min(blues) > 190
+
+    unread = [node for node in found.graph if node not in found.nodes]
+    expect(page.locator("#unread")).to_contain_text(f"{len(unread)} grey nodes")
+    inks = [page.evaluate("id => nodes.get(id).font.color", node) for node in (0, unread[0])]
+    assert inks[0] != inks[1] and "flexible" in page.locator("#text .unread").all_text_contents()
+    point_at_node(page, unread[0])
+    expect(page.locator("#details")).to_contain_text("Not read")
+    point_at_node(page, 0)
+    expect(page.locator("#details")).to_contain_text(f"{100 * found.after[0, 1]:.2f}% after")
+
+
+def the_controls_are_true_after_back(page, folder):
+    show(page, folder, explore(toy_explanation()))
+    page.locator("#variant").select_option("ud2")
+    page.locator("input[value=before]").check()
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_timeout(200)
+    shown = "ud2" if page.evaluate("nodes.get(1).label") == "is mounted" else "ppr"
+    assert page.locator("#variant").input_value() == shown
+    assert page.locator("input[name=stage]:checked").input_value() == page.evaluate("state.stage")
+
+
+def search_finds_what_is_in_view(page, folder):
+    filler = " ".join(document.text for document in read_corpus(DATA / "patents"))[:3000]
+    ending = "The 📷 has a Wi-Fi chip and an A/D converter (type 2).\n\nMounting\n\nA screw passes through holes."
+    show(page, folder, explore(build_graph(parse(f"{filler}. {ending}"))))
+    for wanted in ("wi-fi", "A/D", "through  hole", "converter (type"):
+        page.locator("#fit").click()
+        page.locator("#search").fill(wanted)
+        assert re.fullmatch(r"[1-9] found", page.locator("#matches").text_content()), wanted
+        underlined = page.evaluate("[...CSS.highlights.get('found')].map(String)")
+        assert underlined[-1].lower() == " ".join(wanted.lower().split())
+        assert page.evaluate("network.getScale() * BOX.line") >= 9.5
+        point_at_node(page, page.evaluate("state.selected"))  # it is in view
+    assert "\n\nMounting\n\n" in page.locator("#text").inner_text()
+
+    for go_back in (page.locator("#readable").click, lambda: page.keyboard.press("1")):
+        page.locator("#fit").click()
+        assert page.evaluate("network.getScale() * BOX.line") < 9.5
+        go_back()
+        assert page.evaluate("network.getScale() * BOX.line") >= 9.5
+
+
+def the_report_fits_a_phone_and_follows_the_theme(page, folder):
+    row = {"id": "a" * 80, "summary": "b" * 200, "reference": "A valve."}
+    scores = score(write_lines(folder / "a.jsonl", [row, row | {"id": "b"}]), folder / "a.jsonl")
+    losses = [{"step": 1, "loss": 3.0}]
+    write_report(folder / "report.html", "A run", scores, losses, [SummaryRow(**row)], build_graph(VALVE))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((folder / "report.html").as_uri())
+    page.locator("summary").click()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    light = page.evaluate("getComputedStyle(document.body).backgroundColor")
+    page.emulate_media(color_scheme="dark")
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
 
 
 def text_stays_text(page, folder):
@@ -174,6 +246,10 @@ CHECKS = [
     an_echo_stands_for_its_node,
     the_keyboard_does_everything,
     attention_is_the_models,
+    even_attention_looks_even_and_unread_nodes_are_marked,
+    the_controls_are_true_after_back,
+    search_finds_what_is_in_view,
+    the_report_fits_a_phone_and_follows_the_theme,
     text_stays_text,
     a_large_graph_is_legible,
     a_graph_may_be_empty,

@@ -1,6 +1,8 @@
 """What the checks share."""
 
+import io
 import json
+import logging
 import os
 import re
 import shutil
@@ -32,6 +34,19 @@ def chromium(check):
 
 def bass(*arguments):
     return subprocess.run([sys.executable, "-m", "bass_nb", *map(str, arguments)], capture_output=True, text=True)
+
+
+def warnings_of(work, *arguments, **options):
+    """The warnings that a call logs."""
+    logged, logger = io.StringIO(), logging.getLogger("bass_nb")
+    handler = logging.StreamHandler(logged)
+    handler.setLevel(logging.WARNING)
+    logger.addHandler(handler)
+    try:
+        work(*arguments, **options)
+    finally:
+        logger.removeHandler(handler)
+    return logged.getvalue()
 
 
 def wait_until(condition, seconds=180):

@@ -65,6 +65,8 @@ def lay_out_files(folder):
         (folder / f"{name}.txt").write_text(record["description"])
     with (folder / "documents.csv").open("w", newline="") as file:
         csv.writer(file).writerows([("text", "summary"), *((r["description"], r["abstract"]) for r in records)])
+    for name, column in {"test.hypo": "description", "test.target": "abstract"}.items():
+        (folder / name).write_text("".join(record[column][:200] + "\n" for record in records))
     pq.write_table(pa.Table.from_pylist(records[:3]), folder / "more.parquet")
 
 

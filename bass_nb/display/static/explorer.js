@@ -9,7 +9,11 @@ const TREE_WIDTH = 3 * BOX.pitch + BOX.width;
 const TIE = { dashes: true, arrows: { to: false }, smooth: { type: "curvedCW", roundness: 0.3 } }; // echo to node
 
 const state = { variant: contents.shown, selected: null, pointed: null, matches: [], word: null, stage: "after" };
-let drawing, boxes, lines, spans, colours, painted;
+let drawing, boxes, lines, owners, spans, colours, painted;
+// The model's weights belong to the variant that it read, and to the nodes before its input was cut.
+const columns = new Map(attention?.nodes.map((id, column) => [id, column]));
+const hasWeights = () => Boolean(attention) && state.variant === contents.shown;
+const isUnread = (id) => hasWeights() && !columns.has(id);
 const isSmall = () => drawing.nodes.length <= 30;
 
 const nodes = new vis.DataSet();
@@ -73,10 +77,10 @@ function layOut() {
   }
 
   const length = total(drawing.roots) + 2 * BOX.gap * drawing.roots.length;
-  const columns = Math.max(1, Math.round(Math.sqrt(length / TREE_WIDTH)));
+  const columnCount = Math.max(1, Math.round(Math.sqrt(length / TREE_WIDTH)));
   let [x, top] = [BOX.width / 2, 0];
   for (const root of drawing.roots) {
-    if (top >= length / columns) [x, top] = [x + 4 * BOX.pitch, 0];
+    if (top >= length / columnCount) [x, top] = [x + 4 * BOX.pitch, 0];
     place(root, x, top);
     top += height(root) + 2 * BOX.gap;
   }
@@ -86,7 +90,7 @@ function layOut() {
 // The text: one span for each stretch that belongs to the same nodes.
 
 function writeText() {
-  const owners = characters.map(() => []);
+  owners = characters.map(() => []);
   drawing.nodes.forEach((node, id) => {
     for (const phrase of node.phrases) {
       phrase.forEach(([start, end], word) => {
@@ -102,6 +106,7 @@ function writeText() {
     const text = characters.slice(start, end).join("");
     const piece = owners[start].length ? Object.assign(element("span", text), { owners: owners[start] }) : text;
     for (const id of owners[start]) spans[id].push(piece);
+    piece.classList?.toggle("unread", owners[start].every(isUnread));
     pieces.append(piece);
   }
   byId("text").replaceChildren(pieces);
@@ -121,16 +126,16 @@ function mix(from, to, share) {
   return `rgb(${[1, 3, 5].map((at) => Math.round(channel(from, at) * (1 - share) + channel(to, at) * share))})`;
 }
 
-// Both stages share one scale, so that the flattening by propagation shows.
-function heatScale() {
-  const both = [...attention.before[state.word], ...attention.after[state.word]];
-  return [Math.min(...both), Math.max(...both)];
+// The scale starts at zero and reaches at least four even shares, so that even attention looks even and pale.
+// Both stages share it, so that the flattening by propagation shows.
+function fullHeat() {
+  return Math.min(1, Math.max(4 / columns.size, ...attention.before[state.word], ...attention.after[state.word]));
 }
 
 function heat() {
-  if (state.word === null || state.variant !== contents.shown) return null;
-  const [least, most] = heatScale();
-  const shade = (weight) => (weight - least) / (most - least || 1);
+  if (state.word === null || !hasWeights()) return null;
+  const most = fullHeat();
+  const shade = (weight) => weight / most;
   return new Map(attention.nodes.map((id, column) => [id, shade(attention[state.stage][state.word][column])]));
 }
 
@@ -150,11 +155,12 @@ function paint() {
     : "";
   const repainted = changed("nodes", boxes.map(({ node, isEcho }, id) => {
     const unified = drawing.nodes[node].phrases.length > 1;
+    const border = isUnread(node) ? colours.paper : unified ? colours.active : colours.line;
     const plain = weights || isEcho ? colours.paper : unified ? colours.unified : colours.node;
     return {
       id,
-      color: { background: highlight(node) || plain, border: unified ? colours.active : colours.line },
-      font: { color: node === active ? colours["on-active"] : colours.ink },
+      color: { background: highlight(node) || plain, border },
+      font: { color: node === active ? colours["on-active"] : isUnread(node) ? colours.line : colours.ink },
     };
   }));
   nodes.update(repainted);
@@ -193,7 +199,14 @@ function describe(id) {
     return button;
   });
   const count = node.phrases.length > 1 ? ` (${node.phrases.length} phrases)` : "";
-  byId("details").replaceChildren(element("strong", node.text + count), ...links);
+  byId("details").replaceChildren(element("strong", node.text + count), ...weightNote(id), ...links);
+}
+
+function weightNote(id) {
+  if (!hasWeights() || state.word === null) return [];
+  if (isUnread(id)) return [element("span", "Not read: it lies beyond the model's input. ", "quiet")];
+  const [before, after] = shares(columns.get(id));
+  return [element("span", `Attention: ${before} before propagation, ${after} after. `, "quiet")];
 }
 
 function revealInGraph(id) {
@@ -230,44 +243,88 @@ function select(id) {
   paint();
 }
 
+// Search goes by the text as it is shown, since the parser may have split a word or spread a phrase over nodes.
+// A node's label is searched too: it is in plain view, and may join words that the text has apart.
+
+function occurrences(pattern) {
+  let [unit, codePoint] = [0, 0];
+  return Array.from(contents.text.matchAll(pattern), ({ 0: found, index }) => {
+    while (unit < index) unit += characters[codePoint++].length;
+    return { index, length: found.length, nodes: owners.slice(codePoint, codePoint + Array.from(found).length).flat() };
+  });
+}
+
+function underline(found) {
+  const walker = document.createTreeWalker(byId("text"), NodeFilter.SHOW_TEXT);
+  let [piece, passed] = [walker.nextNode(), 0];
+  const place = (offset) => {
+    while (offset > passed + piece.length) [passed, piece] = [passed + piece.length, walker.nextNode()];
+    return [piece, offset - passed];
+  };
+  const ranges = found.slice(0, 1000).map(({ index, length }) => {
+    const range = new Range();
+    range.setStart(...place(index));
+    range.setEnd(...place(index + length));
+    return range;
+  });
+  CSS.highlights?.set("found", new Highlight(...ranges));
+  return ranges;
+}
+
 function search() {
-  const wanted = byId("search").value.trim().toLowerCase();
-  const wording = (phrase) => phrase.map((span) => characters.slice(...span).join("")).join(" ").toLowerCase();
-  const found = (node) => node.phrases.some((phrase) => wording(phrase).includes(wanted));
-  state.matches = wanted ? drawing.nodes.flatMap((node, id) => (found(node) ? [id] : [])) : [];
-  byId("matches").textContent = wanted ? `${state.matches.length} found` : "";
-  select(state.matches[0] ?? null);
+  const words = byId("search").value.trim().split(/\s+/).filter(Boolean);
+  const pattern = new RegExp(words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("\\s+"), "giu");
+  const found = words.length ? occurrences(pattern) : [];
+  const labelled = drawing.nodes.flatMap((node, id) => (words.length && node.text.search(pattern) >= 0 ? [id] : []));
+  state.matches = [...new Set([...found.flatMap(({ nodes }) => nodes), ...labelled])];
+  const [first] = underline(found);
+  const inNoNode = found.length && !state.matches.length;
+  byId("matches").textContent = !words.length ? "" : inNoNode ? "in the text, but in no node" : `${state.matches.length} found`;
+  if (first) byId("text").scrollTop += first.getBoundingClientRect().top - byId("text").getBoundingClientRect().top - 60;
+  showMatch(state.matches[0] ?? null);
+}
+
+function showMatch(id) {
+  if (id !== null && network.getScale() < readableScale()) {
+    network.moveTo({ scale: readableScale(), position: network.getPosition(id) });
+  }
+  select(id);
 }
 
 const percent = (share) => `${(100 * share).toFixed(2)}%`;
+const shares = (column) => ["before", "after"].map((stage) => percent(attention[stage][state.word][column]));
 
 function chooseWord(word) {
   state.word = word;
-  byId("heat-scale").textContent = heatScale().map(percent).join(" to ");
+  byId("heat-scale").textContent = [0, fullHeat()].map(percent).join(" to ");
   const chosen = byId("summary").children[word];
   for (const span of byId("summary").children) span.setAttribute("aria-selected", span === chosen);
   byId("summary").setAttribute("aria-activedescendant", chosen.id);
   const weights = attention[state.stage][word];
-  const top = [...weights.keys()].sort((a, b) => weights[b] - weights[a]).slice(0, 6);
+  const top = [...weights.keys()].sort((a, b) => weights[b] - weights[a]);
   byId("weights").replaceChildren(...top.map((column) => {
     const name = contents.variants[contents.shown].nodes[attention.nodes[column]]?.text ?? "(supernode)";
-    const shares = ["before", "after"].map((stage) => percent(attention[stage][word][column]));
     const row = element("tr", "");
-    row.append(...[name, ...shares].map((cell) => element("td", cell)));
+    row.append(...[name, ...shares(column)].map((cell) => element("td", cell)));
+    row.onclick = () => hasWeights() && showMatch(attention.nodes[column]);
     return row;
   }));
+  describe(state.selected);
   paint();
 }
 
+const readableScale = () => Math.min(1, Math.max(0.75, byId("graph").clientWidth / (TREE_WIDTH + 50)));
+
 // A small graph is shown whole, and a large one from its beginning, at a size that can be read.
 function openingView() {
-  const pane = byId("graph");
-  const readable = Math.min(1, Math.max(0.75, pane.clientWidth / (TREE_WIDTH + 50)));
   network.fit({ maxZoomLevel: 1 });
-  if (network.getScale() < readable && !isSmall()) {
-    const position = { x: pane.clientWidth / readable / 2 - 15, y: pane.clientHeight / readable / 2 - 15 };
-    network.moveTo({ scale: readable, position });
-  }
+  if (network.getScale() < readableScale() && !isSmall()) readableView();
+}
+
+function readableView() {
+  const [pane, scale] = [byId("graph"), readableScale()];
+  const beginning = { x: pane.clientWidth / scale / 2 - 15, y: pane.clientHeight / scale / 2 - 15 };
+  network.moveTo({ scale, position: state.selected === null ? beginning : network.getPosition(state.selected) });
 }
 
 function show(variant) {
@@ -319,10 +376,11 @@ onArrows("graph", (x, y) => {
 byId("zoom-in").onclick = () => zoom(1.25);
 byId("zoom-out").onclick = () => zoom(0.8);
 byId("fit").onclick = () => network.fit({ maxZoomLevel: 1 });
+byId("readable").onclick = readableView;
 byId("search").oninput = search;
 byId("search").onkeydown = (event) => {
   if (event.key !== "Enter" || !state.matches.length) return;
-  select(state.matches[cycled(state.matches.indexOf(state.selected), event.shiftKey ? -1 : 1, state.matches.length)]);
+  showMatch(state.matches[cycled(state.matches.indexOf(state.selected), event.shiftKey ? -1 : 1, state.matches.length)]);
 };
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {
@@ -330,7 +388,7 @@ document.addEventListener("keydown", (event) => {
     return search();
   }
   if (event.target === byId("search") || event.ctrlKey || event.metaKey || event.altKey) return;
-  const control = byId({ "/": "search", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "fit" }[event.key]);
+  const control = byId({ "/": "search", "+": "zoom-in", "=": "zoom-in", "-": "zoom-out", 0: "fit", 1: "readable" }[event.key]);
   if (!control) return;
   event.preventDefault();
   control.id === "search" ? control.focus() : control.click();
@@ -346,6 +404,10 @@ byId("variant").onchange = (event) => show(event.target.value);
 if (attention) {
   byId("attention").hidden = false;
   byId("other-variant").textContent = `The model read the ${contents.shown} graph: switch back to see it there.`;
+  byId("even-share").textContent = percent(1 / columns.size);
+  const unread = contents.variants[contents.shown].nodes.length - (columns.size - 1); // one column is the supernode
+  byId("unread").hidden = !unread;
+  byId("unread").textContent = `${unread} grey nodes without a box lie beyond the model's input, and were not read.`;
   attention.words.forEach((word, number) => {
     const span = Object.assign(element("span", word), { id: `word-${number}`, role: "option" });
     span.onclick = () => chooseWord(number);
@@ -363,5 +425,10 @@ if (attention?.words.length) {
   }
   chooseWord(0);
 }
+// After Back, a browser may put old values into the controls without saying so.
+window.addEventListener("pageshow", () => setTimeout(() => {
+  byId("variant").value = state.variant;
+  for (const radio of document.getElementsByName("stage")) radio.checked = radio.value === state.stage;
+}));
 network.setSize("100%", "100%"); // the summary's table has taken its room by now
 openingView();
