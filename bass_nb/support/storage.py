@@ -27,7 +27,7 @@ class _WriteError(BassError, OSError):
 @contextmanager
 def writing(path: Path, *wrapped: type[Exception]) -> Iterator[None]:
     """Name `path` in the system's errors, and in those of the `wrapped` kinds."""
-    kinds = (OSError, *wrapped)
+    kinds: tuple[type[Exception], ...] = (OSError, *wrapped)
     try:
         yield
     except kinds as error:
