@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Without cached bytecode, every import of torch and transformers takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs check check-notebooks check-site check-guides check-wheel lab
+.PHONY: demo test docs check check-notebooks check-site check-guides check-wheel gpu-check lab
 
 demo: .venv/.base
 	bass run demo --data data/patents --out runs/demo
@@ -48,9 +48,13 @@ check-site: docs
 
 check-guides: .venv/.dev
 	python nbs/checks/guide_commands.py
+	OMP_NUM_THREADS=1 $(MAKE) gpu-check OPTIONS="--device cpu --toy"
 
 check-wheel: .venv/.dev
 	nbs/checks/installed.sh
+
+gpu-check: .venv/.base
+	python nbs/benchmarks/gpu_check.py $(OPTIONS)
 
 lab: .venv/.dev
 	jupyter lab nbs

@@ -10,6 +10,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
+from .support.auto_model import register_lazily
 from .support.moved import MOVED, MovedModules, new_home
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from bass_nb.runs.experiment import train as train
     from bass_nb.runs.preparation import prepare as prepare
     from bass_nb.runs.presets import load_experiment as load_experiment
+    from bass_nb.runs.study_weights import load_study_weights as load_study_weights
     from bass_nb.summarizer import Summarizer as Summarizer
     from bass_nb.support.errors import BassError as BassError
     from bass_nb.systems import build_model as build_model
@@ -36,6 +38,7 @@ _HOMES = {
     "build_graph": "usg",
     "build_model": "systems",
     "Summarizer": "summarizer",
+    "load_study_weights": "runs.study_weights",
     "load_experiment": "runs.presets",
     "prepare": "runs.preparation",
     "train": "runs.experiment",
@@ -59,3 +62,4 @@ def __dir__() -> list[str]:
 
 
 sys.meta_path.insert(0, MovedModules())
+register_lazily()

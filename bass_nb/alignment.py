@@ -10,16 +10,17 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import networkx as nx
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from .augmentation import augment
-from .data.cleaning import CLEANINGS
+from .data.cleaning import BORDER, CLEANINGS
 from .parsers.annotation import Chunk, Parse
-from .parsing import PARSERS, join_parses, parse
+from .parsing import MAX_CHARACTERS, join_parses, parse, parser_named
+from .scoring.selection import select
 from .support.errors import BassError, check_name
 from .support.pretrained import own_copy, tokenizer_fingerprint
 from .usg import VARIANTS, SemanticGraph, build_graph
@@ -47,6 +48,11 @@ def align(graph: nx.MultiDiGraph, offsets: Sequence[tuple[int, int]]) -> np.ndar
     return matrix
 
 # %% ../nbs/05_alignment.ipynb #c010
+def most_tokens(in_windows: bool) -> int:
+    """The longest input that we allow."""
+    return 16_384 if in_windows else 3_072
+
+# %% ../nbs/05_alignment.ipynb #c012
 @dataclass(frozen=True)
 class InputConfig:
     """How a text becomes a model's input. `parser` is as in `parse`; the next three are as in `build_graph`."""
@@ -59,15 +65,19 @@ class InputConfig:
     max_summary_tokens: PositiveInt = 1024
     time_limit: PositiveFloat | None = None
     cleaning: Literal["structured", "flat"] = "structured"
+    read: Literal["opening", "central", "windows"] = "opening"
+    parser_revision: Annotated[int, Field(ge=1, le=2)] = 2
+    special_tokens: Literal["standard", "released"] = "standard"
 
     def __post_init__(self) -> None:
-        check_name("parser", self.parser, PARSERS)
+        parser_named(self.parser, self.parser_revision)
         check_name("variant", self.variant, VARIANTS)
         check_name("cleaning", self.cleaning, CLEANINGS)
-        if not (3 <= self.max_tokens <= 3072 and 3 <= self.max_summary_tokens <= 1024):
-            raise BassError("max_tokens must be 3 to 3,072, and max_summary_tokens 3 to 1,024.")
+        check_name("way of reading", self.read, ("opening", "central", "windows"))
+        if not (3 <= self.max_tokens <= most_tokens(self.read == "windows") and 3 <= self.max_summary_tokens <= 1024):
+            raise BassError("max_tokens must be 3 to 3,072, or to 16,384 in windows; max_summary_tokens 3 to 1,024.")
 
-# %% ../nbs/05_alignment.ipynb #c012
+# %% ../nbs/05_alignment.ipynb #c014
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelInput:
     """Token ids (tokens), C (nodes, tokens), A (nodes, nodes), and the summary's token ids if there is one."""
@@ -81,20 +91,20 @@ class ModelInput:
         covered, links = self.alignment.any(0).sum(), np.triu(self.adjacency, 1).sum()
         return f"<ModelInput: {len(self.input_ids)} tokens, {covered} in {len(self.adjacency)} nodes; {links} links>"
 
-# %% ../nbs/05_alignment.ipynb #c014
+# %% ../nbs/05_alignment.ipynb #c016
 def _on_one_line(text: str) -> tuple[str, np.ndarray]:
     """The text with a space for each run of line ends, and for each offset in it the offset in `text`."""
     kept = np.ones(len(text) + 1, dtype=bool)
-    for run in re.finditer(r"\n+", text):
+    for run in re.finditer(r"[\n\x1c]+", text):
         kept[run.start() + 1 : run.end()] = False
-    return re.sub(r"\n+", " ", text), np.flatnonzero(kept)
+    return re.sub(r"[\n\x1c]+", " ", text), np.flatnonzero(kept)
 
 
 def _first_words(text: str, count: int) -> str:
     parts = text.split(maxsplit=count)
     return text[: -len(parts[-1])].rstrip() if len(parts) > count else text
 
-# %% ../nbs/05_alignment.ipynb #c016
+# %% ../nbs/05_alignment.ipynb #c018
 class Reader:
     """Text in, `ModelInput` out."""
 
@@ -109,20 +119,32 @@ class Reader:
 
     def opening(self, text: str) -> str:
         """As much of a text as could ever be parsed or tokenized."""
+        if self._chooses(text):
+            return text[:MAX_CHARACTERS]
         words = 1000 * self._max_chunks + 10 if self._max_chunks else self.config.max_tokens + 520
         return _first_words(text[: 100 * words], words)
 
+    def chosen(self, text: str) -> str:
+        """The central sentences of a text, or a share of each of its documents; otherwise the text itself."""
+        if not self._chooses(text):
+            return text
+        room = self.config.max_tokens - self.tokenizer.num_special_tokens_to_add(is_pair=False)
+        return select(self.opening(text), room, self._sizes, central=self.config.read == "central")
+
     def parse(self, text: str, kept: Sequence[Chunk] = ()) -> Parse:
         """Parse as far as the model will read."""
-        text = self.opening(text)
+        text = self.opening(self.chosen(text))
         read = text[: max(end for _, end in self._tokens(text, self.config.max_tokens)[1])]
-        max_words = None if self._max_chunks else max(len(read.split()), 1)
-        return parse(text, self.config.parser, max_words, self._max_chunks, self.config.time_limit, kept)
+        max_chunks = None if BORDER in text else self._max_chunks
+        max_words = None if max_chunks else max(len(read.split()), 1)
+        config = self.config
+        return parse(text, config.parser, max_words, max_chunks, config.time_limit, kept, config.parser_revision)
 
     def aligned(self, parsed: Parse) -> tuple[np.ndarray, SemanticGraph, np.ndarray]:
         """The token ids, the graph and C, with a row even for the nodes beyond the cut."""
         ids, offsets = self._tokens(parsed.text, self.config.max_tokens)
-        graph = build_graph(parsed, self.config.variant, self.config.unify, self.config.phrases)
+        unify = "all" if self.config.read == "windows" or BORDER in parsed.text else self.config.unify
+        graph = build_graph(parsed, self.config.variant, unify, self.config.phrases)
         return ids, graph, align(graph, offsets)
 
     def encode(self, parsed: Parse, summary: str | None = None) -> ModelInput:
@@ -131,42 +153,67 @@ class Reader:
         kept = np.concatenate([[0], np.flatnonzero(alignment.any(axis=1))])
         adjacency = augment(graph)[kept][:, kept].toarray() if len(kept) > 1 else np.ones((1, 1), dtype=bool)
         labels = None if summary is None else self._tokens(summary, self.config.max_summary_tokens)[0]
+        if labels is not None and self.config.special_tokens == "released":
+            labels = labels[1:]  # the decoder starts from this <s>
         return ModelInput(ids, alignment[kept], adjacency, labels)
 
     def __call__(self, text: str | Sequence[str], summary: str | None = None) -> ModelInput:
         """Parse and encode a text, or several documents as one input."""
+        if not isinstance(text, str) and self.config.cleaning == "structured":
+            text = BORDER.join(text)
         parsed = join_parses([self.parse(part) for part in text]) if not isinstance(text, str) else self.parse(text)
         if parsed.failures:
             raise BassError(f"{parsed.failures[0]}.")
         return self.encode(parsed, summary)
 
+    def _chooses(self, text: str) -> bool:
+        return self.config.read == "central" or BORDER in text
+
+    def _sizes(self, texts: Sequence[str]) -> list[int]:
+        self.tokenizer.no_truncation()
+        return [len(self.tokenizer.encode(" " + " ".join(text.split()), add_special_tokens=False)) for text in texts]
+
     def _tokens(self, text: str, limit: int) -> tuple[np.ndarray, list[tuple[int, int]]]:
-        self.tokenizer.enable_truncation(limit)
+        self.tokenizer.enable_truncation(limit + (self.config.special_tokens == "released"))  # to cut off the </s>
         text = _first_words(text, limit)  # every word is at least one token
         line, places = _on_one_line(text) if self.config.cleaning == "structured" else (text, np.arange(len(text) + 1))
         encoding = self.tokenizer.encode(line)
-        return np.array(encoding.ids, dtype=np.int64), places[np.array(encoding.offsets, dtype=int)].tolist()
+        return np.array(encoding.ids[:limit], dtype=np.int64), places[
+            np.array(encoding.offsets[:limit], dtype=int)
+        ].tolist()
 
-# %% ../nbs/05_alignment.ipynb #c024
-def _padded(arrays: Sequence[Any], fill: int) -> "torch.Tensor":
+# %% ../nbs/05_alignment.ipynb #c030
+def _padded(arrays: Sequence[Any], fill: int, *shape: int) -> "torch.Tensor":
     import torch  # the processes that prepare a dataset never need it
 
-    largest = np.max([array.shape for array in arrays], axis=0)
-    stacked = np.full((len(arrays), *largest), fill, dtype=arrays[0].dtype)
+    stacked = np.full((len(arrays), *shape), fill, dtype=arrays[0].dtype)
     for target, array in zip(stacked, arrays, strict=True):
         corner = tuple(slice(size) for size in array.shape)
         target[corner] = array
     return torch.from_numpy(stacked)
 
-# %% ../nbs/05_alignment.ipynb #c025
-def collate(items: Sequence[ModelInput], pad_token_id: int = 1) -> dict[str, "torch.Tensor"]:
-    """The keyword arguments of the model, for a batch of inputs."""
+# %% ../nbs/05_alignment.ipynb #c031
+def _length(arrays: Sequence[Any], multiple: int, most: int | None = None) -> int:
+    longest = max(map(len, arrays))
+    rounded = math.ceil(longest / multiple) * multiple
+    return max(longest, min(rounded, most or rounded))
+
+
+def collate(
+    items: Sequence[ModelInput], pad_token_id: int = 1, multiple: int = 1, most: Sequence[int | None] = (None, None)
+) -> dict[str, "torch.Tensor"]:
+    """The keyword arguments of the model, for a batch of inputs.
+
+    Sizes are rounded up to a `multiple`, but not past the `most` tokens of a text and of a summary.
+    """
+    texts, links, labels = ([getattr(item, name) for item in items] for name in ("input_ids", "adjacency", "labels"))
+    tokens, nodes = _length(texts, multiple, most[0]), _length(links, multiple)
     batch = {
-        "input_ids": _padded([item.input_ids for item in items], pad_token_id),
-        "attention_mask": _padded([np.ones(len(item.input_ids), dtype=bool) for item in items], False),
-        "alignment": _padded([item.alignment for item in items], False),
-        "adjacency": _padded([item.adjacency for item in items], False),
+        "input_ids": _padded(texts, pad_token_id, tokens),
+        "attention_mask": _padded([np.ones(len(ids), dtype=bool) for ids in texts], False, tokens),
+        "alignment": _padded([item.alignment for item in items], False, nodes, tokens),
+        "adjacency": _padded(links, False, nodes, nodes),
     }
-    if all(item.labels is not None for item in items):
-        batch["labels"] = _padded([item.labels for item in items], -100)
+    if all(ids is not None for ids in labels):
+        batch["labels"] = _padded(labels, -100, _length(labels, multiple, most[1]))
     return batch

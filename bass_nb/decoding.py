@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
 import torch.nn.functional as F
@@ -21,19 +21,26 @@ from .alignment import ModelInput, collate
 from .attention import KeysValues
 from .layers import History
 from .model import Bass
+from .support.devices import attention_for_changing_shapes
 from .support.errors import BassError, check_name
 from .support.packing import packed_weights
+from .support.word_blocking import WordBlocker
 
 # %% ../nbs/11_decoding.ipynb #c005
 @dataclass(frozen=True)
 class SearchConfig:
-    """How to search. No run of `block_ngrams` tokens occurs twice; 0 turns that off."""
+    """How to search. No run of `block_ngrams` tokens occurs twice; 0 turns that off.
+
+    `block_words`, if given, blocks runs of whole words instead. `rules` is "study", "transformers" or "early".
+    """
 
     beams: PositiveInt = 5
     min_tokens: NonNegativeInt = 0
     max_tokens: PositiveInt = 1024
     length_penalty: NonNegativeFloat = 0.9
     block_ngrams: NonNegativeInt = 3
+    block_words: NonNegativeInt | None = None
+    rules: Literal["study", "transformers", "early"] = "study"
 
     def __post_init__(self) -> None:
         if self.beams < 1 or not 0 <= self.min_tokens <= self.max_tokens or not 1 <= self.max_tokens <= 1024:
@@ -48,10 +55,16 @@ class SearchConfig:
 
     def score(self, log_probability: float, length: int) -> float:
         """A hypothesis's score, with the length penalty."""
-        return log_probability / ((5 + length) / 6) ** self.length_penalty
+        return log_probability / ((5 + length) / 6 if self.rules == "study" else length) ** self.length_penalty
+
+    def score_unfinished(self, log_probability: float, length: int) -> float:
+        """The score of a beam that was stopped. transformers would give it an end token, which counts."""
+        return self.score(log_probability, length if self.rules == "study" else length + 1)
 
     def is_settled(self, finished: Sequence[float], best_live: float, length: int) -> bool:
         """Whether to stop, given the finished scores and the best live log-probability."""
+        if self.rules == "early" and len(finished) >= self.beams:
+            return True
         horizon = length if len(finished) >= self.beams else self.max_tokens
         return max(finished, default=-math.inf) >= self.score(best_live, horizon)
 
@@ -128,7 +141,7 @@ class CachedDecoder:
 
 # %% ../nbs/11_decoding.ipynb #c021
 def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig) -> None:
-    length, n = sequences.shape[2], config.block_ngrams
+    length, n = sequences.shape[2], config.block_ngrams if config.block_words is None else 0
     if length == 1 and marks.first is not None:
         log_probabilities.fill_(-math.inf)[..., marks.first] = 0
     if length <= config.min_tokens:
@@ -136,7 +149,8 @@ def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: 
     if 0 < n <= length:
         ngrams = sequences.unfold(2, n, 1)
         repeats = (ngrams[..., :-1] == sequences[:, :, None, length - n + 1 :]).all(-1)
-        log_probabilities.scatter_add_(2, ngrams[..., -1], torch.where(repeats, -math.inf, 0.0))
+        penalties, device = torch.where(repeats, -math.inf, 0.0), log_probabilities.device
+        log_probabilities.scatter_add_(2, ngrams[..., -1].to(device), penalties.to(device))
 
 # %% ../nbs/11_decoding.ipynb #c023
 class _Beams(NamedTuple):
@@ -145,16 +159,19 @@ class _Beams(NamedTuple):
     parents: Tensor  # (documents, beams): the beam of the last step that each continues
 
 
-def _first_beams(documents: int, beams: int, start: int, device: Any) -> _Beams:
-    totals = torch.full((documents, beams), -math.inf, device=device)
+def _first_beams(documents: int, beams: int, start: int) -> _Beams:
+    totals = torch.full((documents, beams), -math.inf)
     totals[:, 0] = 0  # all beams are still the same, so only one counts
-    tokens = torch.full((documents, beams, 1), start, device=device)
-    return _Beams(tokens, totals, parents=torch.zeros(documents, beams, dtype=torch.long, device=device))
+    tokens = torch.full((documents, beams, 1), start)
+    return _Beams(tokens, totals, parents=torch.zeros(documents, beams, dtype=torch.long))
 
 # %% ../nbs/11_decoding.ipynb #c025
 def _best_candidates(live: _Beams, log_probabilities: Tensor) -> _Beams:
+    log_probabilities = log_probabilities.float()
     _, beams, vocabulary = log_probabilities.shape
-    totals, places = log_probabilities.add_(live.totals[..., None]).flatten(1).topk(2 * beams)
+    best = log_probabilities.add_(live.totals[..., None].to(log_probabilities.device)).flatten(1).topk(2 * beams)
+    both = torch.stack([best.values.view(torch.int32), best.indices.int()]).cpu()  # a step's one read from a GPU
+    totals, places = both[0].view(torch.float32), both[1].long()
     parents, new_tokens = places // vocabulary, places % vocabulary
     beginnings = live.tokens.take_along_dim(parents[..., None], dim=1)
     return _Beams(torch.cat([beginnings, new_tokens[..., None]], dim=2), totals, parents)
@@ -184,7 +201,7 @@ class _Results:
         if math.isnan(total):
             raise BassError("The model gives NaN, so its weights are damaged.")
         if total > -math.inf:
-            self.leader = Hypothesis(tokens, self.config.score(total, len(tokens)), False)
+            self.leader = Hypothesis(tokens, self.config.score_unfinished(total, len(tokens)), False)
         return not self.config.is_settled([found.score for found in self.finished], total, len(tokens))
 
     def best(self) -> Hypothesis:
@@ -194,14 +211,21 @@ class _Results:
 
 # %% ../nbs/11_decoding.ipynb #c029
 def search(
-    decoder: Decoder, documents: int, marks: Marks, config: SearchConfig, device: Any = "cpu"
+    decoder: Decoder,
+    documents: int,
+    marks: Marks,
+    config: SearchConfig,
+    device: Any = "cpu",
+    words: WordBlocker | None = None,
 ) -> list[Hypothesis]:
     """The best hypothesis for each document."""
     results = active = [_Results(config) for _ in range(documents)]
-    live = _first_beams(documents, config.beams, marks.start, device)
+    live = _first_beams(documents, config.beams, marks.start)
     for _ in range(config.max_tokens):
-        log_probabilities = decoder.step(live.tokens[..., -1], live.parents)
+        log_probabilities = decoder.step(live.tokens[..., -1].to(device), live.parents.to(device))
         _forbid(log_probabilities, live.tokens, marks, config)
+        if words:
+            words.forbid(log_probabilities, live.tokens)
         candidates = _best_candidates(live, log_probabilities)
 
         has_ended = (candidates.tokens[..., -1] == marks.end) & candidates.totals.isfinite()
@@ -214,9 +238,9 @@ def search(
         if not rows:
             break
         if len(rows) < len(active):
-            kept, active = torch.tensor(rows, device=device), [active[row] for row in rows]
+            kept, active = torch.tensor(rows), [active[row] for row in rows]
             live = _Beams(live.tokens[kept], live.totals[kept], live.parents[kept])
-            decoder.keep(kept)
+            decoder.keep(kept.to(device))
     return [found.best() for found in results]
 
 # %% ../nbs/11_decoding.ipynb #c033
@@ -225,16 +249,25 @@ def beam_search(
     inputs: Sequence[ModelInput],
     config: SearchConfig | None = None,
     packed: AbstractContextManager[Any] | None = None,
+    tokenizer: Any = None,
 ) -> list[Hypothesis]:
-    """Decode a batch. Pass one `packed_weights(model)` to many calls to pack once, or `nullcontext()` for never."""
+    """Decode a batch. Pass one `packed_weights(model)` to many calls to pack once, or `nullcontext()` for never.
+
+    `tokenizer` is needed to block words.
+    """
     config, settings, was_training = config or SearchConfig(), model.config, model.training
     if not inputs:
         return []
     if 0 < settings.learned_positions < config.max_tokens:
         raise BassError(f"This model can write at most {settings.learned_positions} tokens: lower max_tokens.")
+    if config.block_words and tokenizer is None:
+        raise BassError("Blocking words needs the tokenizer.")
+    words = WordBlocker(tokenizer, config.block_words, settings.vocab_size) if config.block_words else None
     marks = Marks(settings.decoder_start_token_id, settings.eos_token_id, settings.first_token_id)
     try:
-        with torch.inference_mode(), packed or packed_weights(model):
-            return search(CachedDecoder(model.eval(), inputs, config.beams), len(inputs), marks, config, model.device)
+        with torch.inference_mode(), packed or packed_weights(model), attention_for_changing_shapes():
+            return search(
+                CachedDecoder(model.eval(), inputs, config.beams), len(inputs), marks, config, model.device, words
+            )
     finally:
         model.train(was_training)

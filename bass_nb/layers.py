@@ -45,6 +45,8 @@ class BassConfig(PreTrainedConfig):
 
     vocab_size: int = 50265
     max_input_tokens: int = 1024
+    window: int = 0  # how many tokens the text encoder takes at once, or 0 for all
+    repeat_positions: bool = False  # whether the encoder's added positions start as copies
     learned_positions: int = 0  # their number, or 0 for sinusoids
     scale_embedding: bool = True
     output_transform: bool = False  # RoBERTa's layer before its output matrix

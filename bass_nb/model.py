@@ -14,7 +14,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers.modeling_outputs import Seq2SeqLMOutput
 
 from .attention import Source, propagation_matrix
@@ -95,11 +95,22 @@ class GraphEncoder(nn.Module):
         return nodes
 
 # %% ../nbs/08_model.ipynb #c013
+def _in_windows(encoder: nn.Module, input_ids: Tensor, lengths: list[int], window: int) -> Tensor:
+    documents = []
+    for ids, length in zip(input_ids, lengths, strict=True):
+        start, inner, end = ids[:1], ids[1 : length - 1], ids[length - 1 : length]
+        windows = (torch.cat([start, part, end])[None] for part in inner.split(window - 2))
+        encoded = [encoder(input_ids=part).last_hidden_state[0] for part in windows]
+        states = torch.cat([encoded[0][:1], *(part[1:-1] for part in encoded), encoded[-1][-1:]])
+        documents.append(F.pad(states, (0, 0, 0, len(ids) - length)))
+    return torch.stack(documents)
+
+# %% ../nbs/08_model.ipynb #c015
 def _loss(logits: Tensor, labels: Tensor, smoothing: float, tokens: Tensor | None) -> Tensor:
     total = F.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="sum", label_smoothing=smoothing)
     return total / ((labels != -100).sum() if tokens is None else tokens)
 
-# %% ../nbs/08_model.ipynb #c015
+# %% ../nbs/08_model.ipynb #c017
 class Bass(PreTrainedModel):
     """A text encoder, an optional graph encoder, and a decoder that reads both."""
 
@@ -139,7 +150,11 @@ class Bass(PreTrainedModel):
         if input_ids.shape[1] > self.config.max_input_tokens:
             raise BassError(f"This model reads {self.config.max_input_tokens} tokens, not {input_ids.shape[1]}.")
         mask = None if attention_mask is None or attention_mask.all() else attention_mask.bool()
-        states = self.text_encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+        if 0 < self.config.window < input_ids.shape[1]:
+            lengths = [input_ids.shape[1]] * len(input_ids) if mask is None else mask.sum(1).tolist()
+            states = _in_windows(self.text_encoder, input_ids, lengths, self.config.window)
+        else:
+            states = self.text_encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
         text = Source(states, None if mask is None else mask[:, None, None])
         recompute = self.gradient_checkpointing and self.training
         return text, self.graph_encoder(text, alignment, adjacency, recompute) if self.graph_encoder else None
@@ -178,3 +193,6 @@ class Bass(PreTrainedModel):
             return Seq2SeqLMOutput(logits=logits)
         smoothing = self.config.label_smoothing if self.training else 0.0
         return Seq2SeqLMOutput(loss=_loss(logits, labels, smoothing, num_items_in_batch), logits=logits)
+
+# %% ../nbs/08_model.ipynb #c019
+AutoModel.register(BassConfig, Bass, exist_ok=True)

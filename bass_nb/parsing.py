@@ -7,14 +7,18 @@ __all__ = ['Parser', 'PARSERS', 'MAX_CHARACTERS', 'parse', 'read_parse', 'join_p
 
 # %% ../nbs/01_parsing.ipynb #c007
 import re
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from .data.sentences import sentence_ends
+from .data.cleaning import BORDER
+from .data.sentences import sentence_ends, without_false_stops
 from .parsers.annotation import Chunk, Parse
 from .parsers.coreference import resolve
 from .parsers.corenlp import read_serialized, shared_corenlp
+from .parsers.spacy_parser import annotate_with_spacy
 from .parsers.universal import from_stanza, read_conllu, stanza_pipeline
 from .support.errors import BassError, check_name
 
@@ -31,6 +35,8 @@ def chunk_spans(text: str, max_words: int | None = None, position: int = 0) -> I
         words = list(islice(_WORD.finditer(text, position), wanted + _RUN_ON_WORDS))
         if not words:
             return
+        if (border := text.find(BORDER, words[0].start(), words[-1].end())) >= 0:
+            words = [word for word in words if word.start() < border]
         start, last = words[0].start(), words[min(wanted, len(words)) - 1]
         window = text[start : words[-1].end()]
         position = start + next(sentence_ends(window, last.start() - start), len(window))
@@ -38,16 +44,21 @@ def chunk_spans(text: str, max_words: int | None = None, position: int = 0) -> I
         yield start, position
 
 # %% ../nbs/01_parsing.ipynb #c013
-def _fast(text: str, start: int, end: int, time_limit: float | None) -> Chunk:
-    return resolve(text, shared_corenlp("fast").annotate(text[start:end], start, time_limit))
+def _fast(text: str, start: int, end: int, time_limit: float | None, revision: int = 2) -> Chunk:
+    part = text[start:end] if revision == 1 else without_false_stops(text[start:end])
+    return resolve(text, shared_corenlp("fast").annotate(part, start, time_limit), revision)
+
+
+def _spacy(text: str, start: int, end: int, time_limit: float | None, pipeline: str = "en_core_web_sm") -> Chunk:
+    return resolve(text, annotate_with_spacy(without_false_stops(text[start:end]), start, pipeline))
 
 
 def _paper(text: str, start: int, end: int, time_limit: float | None) -> Chunk:
     return shared_corenlp("paper").annotate(text[start:end], start, time_limit)
 
 
-def _stanza(text: str, start: int, end: int, time_limit: float | None) -> Chunk:
-    return resolve(text, from_stanza(stanza_pipeline(coreference=False)(text[start:end]), start))
+def _stanza(text: str, start: int, end: int, time_limit: float | None, revision: int = 2) -> Chunk:
+    return resolve(text, from_stanza(stanza_pipeline(coreference=False)(text[start:end]), start), revision)
 
 
 def _stanza_coref(text: str, start: int, end: int, time_limit: float | None) -> Chunk:
@@ -60,16 +71,28 @@ def _none(text: str, start: int, end: int, time_limit: float | None) -> Chunk:
 # %% ../nbs/01_parsing.ipynb #c015
 #: A function from a text, a chunk's start and end, and a time limit to that chunk's parse.
 Parser = Callable[[str, int, int, float | None], Chunk]
-#: The parsers by name: `fast`, `paper`, `stanza`, `stanza-coref` and `none`.
+#: The parsers by name: `fast`, `paper`, `spacy`, `stanza`, `stanza-coref` and `none`.
 PARSERS: dict[str, Parser] = {
     "fast": _fast,
     "paper": _paper,
+    "spacy": _spacy,
     "stanza": _stanza,
     "stanza-coref": _stanza_coref,
     "none": _none,
 }
 
 # %% ../nbs/01_parsing.ipynb #c017
+def parser_named(name: str, revision: int = 2) -> Parser:
+    """The function behind a parser's name."""
+    if revision not in (1, 2):
+        raise BassError(f"The parsers have revisions 1 and 2, not {revision!r}.")
+    if name not in PARSERS and name.startswith("spacy:"):
+        return partial(_spacy, pipeline=name.removeprefix("spacy:"))
+    check_name("parser", name, PARSERS)
+    first = {_fast: partial(_fast, revision=1), _stanza: partial(_stanza, revision=1)} if revision == 1 else {}
+    return next((old for new, old in first.items() if new is PARSERS[name]), PARSERS[name])
+
+# %% ../nbs/01_parsing.ipynb #c019
 #: The longest text that `parse` takes at once.
 MAX_CHARACTERS = 2_000_000
 
@@ -81,12 +104,13 @@ def parse(
     max_chunks: int | None = None,
     time_limit: float | None = None,
     kept: Sequence[Chunk] = (),
+    revision: int = 2,
 ) -> Parse:
     """Parse all of `text`, or its opening, going on from the `kept` chunks of an earlier parse if there are any.
 
-    `parser` is "fast", "paper", "stanza", "stanza-coref", "none", or a name that you added to `PARSERS`.
+    `parser` is "fast", "paper", "spacy", "spacy:NAME", "stanza", "stanza-coref", "none", or a name in `PARSERS`.
     """
-    check_name("parser", parser, PARSERS)
+    annotate = parser_named(parser, revision)
     if max_words is not None and max_words < 1:
         raise BassError(f"max_words must be at least 1, not {max_words}.")
     spans = []
@@ -95,9 +119,12 @@ def parse(
         if end > MAX_CHARACTERS:
             raise BassError(f"The text has {len(text):,} characters, and at most {MAX_CHARACTERS:,} can be parsed.")
         spans.append((start, end))
-    return Parse(text, (*kept, *(PARSERS[parser](text, start, end, time_limit) for start, end in spans)), parser)
+    chunks, borders = list(kept), [found.start() for found in re.finditer(BORDER, text)]
+    for start, end in spans:
+        chunks.append(annotate(text, start, end, time_limit)._replace(document=bisect(borders, start)))
+    return Parse(text, tuple(chunks), parser)
 
-# %% ../nbs/01_parsing.ipynb #c023
+# %% ../nbs/01_parsing.ipynb #c027
 _READERS = {".json": Parse.load, ".conllu": read_conllu, ".pb": read_serialized, ".pb.gz": read_serialized}
 
 
@@ -110,7 +137,7 @@ def read_parse(path: str | Path) -> Parse:
             return reader(path)
     raise BassError(f"{path}: a parse ends in {', '.join(_READERS)}.")
 
-# %% ../nbs/01_parsing.ipynb #c027
+# %% ../nbs/01_parsing.ipynb #c031
 def join_parses(parses: Sequence[Parse]) -> Parse:
     """One parse of the documents' texts joined by spaces."""
     chunks: list[Chunk] = []

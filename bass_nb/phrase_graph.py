@@ -6,6 +6,8 @@
 __all__ = ['PhraseGraph']
 
 # %% ../nbs/02_phrase_graph.ipynb #c005
+from itertools import pairwise
+
 from .parsers.annotation import Chunk, Mention
 
 # %% ../nbs/02_phrase_graph.ipynb #c006
@@ -46,6 +48,10 @@ class PhraseGraph:
         """A mention's head word and all its words, numbered through the chunk."""
         first = self._firsts[mention.sentence]
         return first + mention.head, range(first + mention.start, first + mention.end)
+
+    def sentences(self) -> list[range]:
+        """The numbers of each sentence's words."""
+        return [range(first, stop) for first, stop in pairwise(self._firsts)]
 
     def holder(self, word: int) -> int | None:
         """The node that now holds a word, unless it was deleted."""

@@ -6,22 +6,30 @@
 __all__ = ['Summary', 'Summarizer']
 
 # %% ../nbs/12_summarizer.ipynb #c003
+import logging
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-import torch
 from safetensors import SafetensorError
 
-from .alignment import InputConfig, ModelInput, Reader
+from .alignment import InputConfig, ModelInput, Reader, most_tokens
 from .data.cleaning import CLEANINGS, warn_unless_latin
 from .decoding import Hypothesis, SearchConfig, beam_search, packed_weights
 from .model import Bass
-from .support.errors import BassError
+from .support.devices import choose_device
+from .support.errors import BassError, check_name
+from .support.model_files import find_summarizer, generation_config, search_settings, upload, write_card
 from .support.pretrained import load_tokenizer, quietly
-from .support.storage import WHEN_ABSENT, flush, read_versioned, versioned, write_json, writing
+from .support.progress import warn_once
+from .support.storage import flush, versioned, with_absent, write_json, writing
+from .systems import build_model, tokenizer_name
+
+_log = logging.getLogger(__name__)
 
 # %% ../nbs/12_summarizer.ipynb #c005
 class Summary(NamedTuple):
@@ -36,6 +44,38 @@ def as_summary(found: Hypothesis, tokenizer: Any) -> Summary:
     return Summary(tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished)
 
 # %% ../nbs/12_summarizer.ipynb #c008
+_UNTRAINED = "facebook/bart-large-cnn"
+_UNTRAINED_READING = {"read": "central"}
+
+
+def _saved(folder: Path, settings: dict[str, Any]) -> tuple[Bass, Any, SearchConfig, dict[str, Any]]:
+    try:
+        with quietly():
+            model = Bass.from_pretrained(folder)
+    except (OSError, SafetensorError) as error:
+        raise BassError(f"{folder / 'model.safetensors'} or its config.json is missing or damaged.") from error
+    is_checkpoint = "training" in settings
+    tokenizer = load_tokenizer(tokenizer_name(settings["model"]["init"]) if is_checkpoint else str(folder))
+    return model, tokenizer, SearchConfig(**settings["search"]), with_absent(InputConfig, settings["input"])
+
+# %% ../nbs/12_summarizer.ipynb #c009
+def _bart(name: str) -> tuple[Bass, Any, SearchConfig, dict[str, Any]]:
+    model = build_model("rts2s", init=name, window="own")  # so that no random positions are added
+    model.config.max_input_tokens, model.config.window = min(model.config.window, most_tokens(in_windows=False)), 0
+    if model.config.pretrained != "both":
+        raise BassError(f"'{name}' has no trained decoder, so it cannot summarize until it is trained: see `bass run`.")
+    generation = generation_config(name)
+    model.config.first_token_id = generation.forced_bos_token_id
+    warn_once(f"{name} has no trained graph layers, so it reads the text alone and needs no parser.")
+    return model, load_tokenizer(name), SearchConfig(**search_settings(generation)), _UNTRAINED_READING
+
+# %% ../nbs/12_summarizer.ipynb #c011
+def _allow_windows(model: Bass) -> None:
+    if not model.config.window:
+        model.config.window = model.config.max_input_tokens
+        model.config.max_input_tokens = most_tokens(in_windows=True)
+
+# %% ../nbs/12_summarizer.ipynb #c013
 class Summarizer:
     """A model, its tokenizer and its way of reading. `reading` takes further fields of `InputConfig`."""
 
@@ -47,11 +87,15 @@ class Summarizer:
         variant: str = "ppr",
         search: SearchConfig | None = None,
         device: str | None = None,
+        precision: str = "fp32",
         **reading: Any,
     ) -> None:
-        self.model = model.to(device or torch.accelerator.current_accelerator(check_available=True) or "cpu").eval()
+        check_name("precision", precision, ("fp32", "bf16"))
+        self.model, self.precision = model.to(choose_device(device)).eval(), precision
         self.tokenizer, self.search = tokenizer, search or SearchConfig()
         self.trained_on: dict[str, Any] | None = None  # a run records its dataset's name and fingerprint here
+        if reading.get("read") == "windows":
+            _allow_windows(model)
         self.config = InputConfig(parser, variant, **{"max_tokens": model.config.max_input_tokens, **reading})
         self.reader = Reader(
             tokenizer, self.config if model.config.reads_graph else replace(self.config, parser="none")
@@ -68,19 +112,32 @@ class Summarizer:
             warn_unless_latin(" ".join(parts), "the input")
         if [] in cleaned:
             raise BassError(f"Text {cleaned.index([]) + 1} of {len(cleaned)} is empty.")
-        return [summary.text for summary in self.decode(map(self.reader, cleaned), batch_size, **search)]
+        return [summary.text for summary in self.decode(map(self._input, cleaned), batch_size, **search)]
+
+    def _input(self, documents: Sequence[str]) -> ModelInput:
+        item = self.reader(documents)
+        if (read := self.words_read(item)) < (words := len(" ".join(documents).split())):
+            _log.warning(f"Reading {read:,} of a text's {words:,} words.")
+        return item
+
+    def words_read(self, item: ModelInput) -> int:
+        """How many words of its document an input holds."""
+        return len(self.tokenizer.decode(item.input_ids, skip_special_tokens=True).split())
 
     def decode(self, inputs: Iterable[ModelInput], batch_size: int = 8, **search: Any) -> Iterator[Summary]:
         """Summaries of inputs that are already made, each batch as soon as it is done."""
         if batch_size < 1:
             raise BassError("The batch size must be at least 1.")
-        config, packed, waiting = self.search.changed(**search), packed_weights(self.model), iter(inputs)
+        if self.config.read == "windows":  # the keys and values of one long document can take gigabytes
+            batch_size = min(batch_size, most_tokens(in_windows=True) // self.config.max_tokens)
+        model = self.model if self.precision == "fp32" else deepcopy(self.model).bfloat16()
+        config, packed, waiting = self.search.changed(**search), packed_weights(model), iter(inputs)
         while batch := list(islice(waiting, batch_size)):
-            for found in beam_search(self.model, batch, config, packed):
+            for found in beam_search(model, batch, config, packed, self.tokenizer):
                 yield as_summary(found, self.tokenizer)
 
     def save_pretrained(self, folder: str | Path) -> None:
-        """Save the weights in safetensors, with the tokenizer and all settings."""
+        """Save the weights in safetensors, with the tokenizer, all settings and a model card."""
         marker = Path(folder, "summarizer.json")
         marker.unlink(missing_ok=True)  # written last, so that a half-saved folder is never taken for a model
         with quietly(), writing(Path(folder), Exception):  # safetensors and tokenizers raise errors of their own
@@ -89,21 +146,27 @@ class Summarizer:
             for file in filter(Path.is_file, Path(folder).iterdir()):
                 flush(file)
         settings = {"input": asdict(self.config), "search": asdict(self.search), "trained_on": self.trained_on}
+        write_card(Path(folder), self.model, settings)
         write_json(marker, versioned("model", settings))
 
+    def push_to_hub(self, repository: str, private: bool | None = None, token: str | None = None) -> None:
+        """Upload what `save_pretrained` writes to a repository on the Hub, which is made if need be."""
+        with TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            upload(Path(folder), repository, private, token)
+
     @classmethod
-    def from_pretrained(cls, folder: str | Path, device: str | None = None, **reading: Any) -> "Summarizer":
-        """Load what `save_pretrained` wrote. `reading` replaces saved fields, as in `parser="fast"`."""
-        if not (marker := Path(folder, "summarizer.json")).is_file():
-            hint = f" Did you mean {Path(folder, 'model')}?" if Path(folder, "model/summarizer.json").is_file() else ""
-            raise BassError(f"{folder} holds no saved summarizer.{hint}")
-        saved = read_versioned(marker, "model")
-        try:
-            with quietly():
-                model = Bass.from_pretrained(folder)
-        except (OSError, SafetensorError) as error:
-            raise BassError(f"{Path(folder, 'model.safetensors')} or its config.json is missing or damaged.") from error
-        search, reading = SearchConfig(**saved["search"]), WHEN_ABSENT | saved["input"] | reading
-        summarizer = cls(model, load_tokenizer(str(folder)), search=search, device=device, **reading)
-        summarizer.trained_on = saved.get("trained_on")
+    def from_pretrained(
+        cls, folder: str | Path = _UNTRAINED, device: str | None = None, precision: str = "fp32", **reading: Any
+    ) -> "Summarizer":
+        """Load a saved summarizer, a run's checkpoint or any BART summarizer, from a folder or from the Hub.
+
+        `reading` replaces saved fields of `InputConfig`, as in `parser="fast"` or `read="windows"`.
+        """
+        found = find_summarizer(folder)
+        model, tokenizer, search, saved = _saved(*found) if found else _bart(str(folder))
+        if reading.get("read", saved["read"]) != saved["read"] and "windows" in (reading["read"], saved["read"]):
+            saved = saved | {"max_tokens": most_tokens(True) if reading["read"] == "windows" else model.config.window}
+        summarizer = cls(model, tokenizer, search=search, device=device, precision=precision, **saved | reading)
+        summarizer.trained_on = found[1].get("trained_on") if found else None
         return summarizer

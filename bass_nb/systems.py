@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import transformers
 
+from .alignment import most_tokens
 from .layers import BassConfig
 from .model import Bass
 from .support.errors import BassError, check_name
@@ -46,16 +47,26 @@ def _config(system: str, start: Any, max_tokens: int, settings: dict[str, Any]) 
     shape |= {"hidden_size": start.hidden_size, "vocab_size": start.vocab_size} | family.settings(start)
     if decoder := _pretrained_decoder(system, family):
         shape |= decoder.settings(start)
+    settings = dict(settings)
+    if settings.get("window") == "own":
+        settings["window"] = start.max_position_embeddings - family.unused_positions
     config = BassConfig(**shape | settings)
 
     encoder = json.loads(start.to_json_string())
     encoder = {name: value for name, value in encoder.items() if not name.startswith(("_", "task_", "id2", "label2"))}
-    encoder["max_position_embeddings"] = max(start.max_position_embeddings, max_tokens + family.unused_positions)
+    positions = (config.window or max_tokens) + family.unused_positions
+    encoder["max_position_embeddings"] = max(start.max_position_embeddings, positions)
     config.encoder_settings = encoder | family.dropout(start, config)
     config.encoder_settings |= {"vocab_size": config.vocab_size, "use_cache": False}
     return config
 
 # %% ../nbs/09_systems.ipynb #c011
+def _repeat_positions(encoder: torch.nn.Module, source: torch.nn.Module) -> None:
+    for name, learnt in source.named_parameters():
+        if "position" in name and len(ours := encoder.get_parameter(name)) > len(learnt):
+            ours[2:] = learnt[2:][torch.arange(len(ours) - 2) % (len(learnt) - 2)]
+
+# %% ../nbs/09_systems.ipynb #c013
 @torch.no_grad()
 def _from_checkpoint(system: str, checkpoint: Any, max_tokens: int, settings: dict[str, Any]) -> Bass:
     family = family_of(checkpoint.config)
@@ -63,6 +74,8 @@ def _from_checkpoint(system: str, checkpoint: Any, max_tokens: int, settings: di
     settings = {"pretrained": "both" if decoder else "encoder"} | settings
     model = Bass(_config(system, checkpoint.config, max_tokens, settings))
     copy_encoder(model.text_encoder, checkpoint.get_submodule(family.encoder_path))
+    if model.config.repeat_positions:
+        _repeat_positions(model.text_encoder, checkpoint.get_submodule(family.encoder_path))
     if decoder:
         decoder.copy(model, checkpoint)
         identity = torch.eye(model.config.hidden_size)
@@ -70,7 +83,7 @@ def _from_checkpoint(system: str, checkpoint: Any, max_tokens: int, settings: di
             layer.fusion.weight.copy_(torch.cat([torch.zeros_like(identity), identity], dim=1))
     return model
 
-# %% ../nbs/09_systems.ipynb #c013
+# %% ../nbs/09_systems.ipynb #c015
 def build_model(system: str = "bass", init: str | None = None, max_tokens: int = 1024, **settings: Any) -> Bass:
     """One of the five systems, in evaluation mode. `settings` are fields of `BassConfig`, such as `propagation`.
 
@@ -80,8 +93,8 @@ def build_model(system: str = "bass", init: str | None = None, max_tokens: int =
     for name in settings:
         check_name("setting", name, BassConfig.__annotations__)
     check_name("propagation", settings.get("propagation", "none"), ("pagerank", "diagonal", "none"))
-    if not 3 <= max_tokens <= 3072:
-        raise BassError(f"max_tokens must be 3 to 3,072, not {max_tokens:,}.")
+    if not 3 <= max_tokens <= (most := most_tokens(bool(settings.get("window")))):
+        raise BassError(f"max_tokens must be 3 to {most:,}, not {max_tokens:,}.")
     init = str(init or ("random" if system == "transs2s" else _ROBERTA))
     if init == "tiny":
         encoder = transformers.RobertaConfig(**_BASE, **_TINY)

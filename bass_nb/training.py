@@ -7,14 +7,16 @@ __all__ = ['Schedule', 'TrainingConfig']
 
 # %% ../nbs/10_training.ipynb #c003
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Literal
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch.optim.lr_scheduler import LambdaLR
 
 from .model import Bass
+from .support.errors import BassError
 from .support.families import family_of
 
 # %% ../nbs/10_training.ipynb #c005
@@ -50,14 +52,24 @@ class TrainingConfig:
     validate_every: PositiveInt = 10_000
     save_every: PositiveInt = 2_000
     report_to: str = ""
+    learning_rate: PositiveFloat | None = None
+    validate_rouge: bool = False
+    keep_best: Literal["loss", "rouge1", "rouge2", "rougeL", "rougeLsum"] | None = None
+    fast_embeddings: bool = False
+    device: str = "auto"
+    deterministic: bool = False
 
 # %% ../nbs/10_training.ipynb #c011
-def parameter_groups(model: Bass) -> tuple[dict[str, torch.nn.Parameter], dict[str, torch.nn.Parameter]]:
+def parameter_groups(
+    model: Bass, fast_embeddings: bool = False
+) -> tuple[dict[str, torch.nn.Parameter], dict[str, torch.nn.Parameter]]:
     """The pretrained parameters and the new ones, by name."""
     decoder = family_of(model.text_encoder.config).decoder
     added = ("graph_", "fusion", *(decoder.lacks if decoder else ()))
 
     def is_new(name: str) -> bool:
+        if fast_embeddings and model.get_parameter(name) is model.get_input_embeddings().weight:
+            return True
         if model.config.pretrained == "both":
             return any(part in name for part in added)
         return model.config.pretrained == "nothing" or not name.startswith("text_encoder.")
@@ -66,17 +78,24 @@ def parameter_groups(model: Bass) -> tuple[dict[str, torch.nn.Parameter], dict[s
     return {n: p for n, p in parameters.items() if not is_new(n)}, {n: p for n, p in parameters.items() if is_new(n)}
 
 # %% ../nbs/10_training.ipynb #c014
+def _rate(schedule: Schedule, scale: float, steps_done: int) -> float:
+    return scale * schedule(steps_done + 1)
+
+
 def make_optimizer(model: Bass, config: TrainingConfig) -> tuple[torch.optim.AdamW, LambdaLR]:
     """AdamW over the two groups, and the scheduler that sets their rates."""
-    groups, rates = [], []
-    for parameters, schedule in zip(parameter_groups(model), (config.pretrained, config.new), strict=True):
-        if parameters:
-            groups.append({"params": list(parameters.values()), "weight_decay": schedule.weight_decay})
-            rates.append(lambda steps_done, schedule=schedule: schedule(steps_done + 1))
+    both = zip(parameter_groups(model, config.fast_embeddings), (config.pretrained, config.new), strict=True)
+    schedules = [(list(parameters.values()), schedule) for parameters, schedule in both if parameters]
+    first = schedules[0][1]
+    if config.learning_rate and not first.base:
+        raise BassError("learning_rate cannot scale a schedule whose base is 0.")
+    scale = config.learning_rate / first(first.warmup) if config.learning_rate else 1.0
+    groups = [{"params": parameters, "weight_decay": schedule.weight_decay} for parameters, schedule in schedules]
+    rates = [partial(_rate, schedule, scale) for _, schedule in schedules]
     optimizer = torch.optim.AdamW(groups, lr=1.0, betas=(0.9, 0.998), fused=True)
     return optimizer, LambdaLR(optimizer, list(rates))
 
-# %% ../nbs/10_training.ipynb #c016
+# %% ../nbs/10_training.ipynb #c017
 def epoch_batches(lengths: np.ndarray, config: TrainingConfig, epoch: int) -> np.ndarray:
     """The numbers of the documents in each batch of an epoch, of shape (batches, batch size)."""
     random, size = np.random.default_rng([config.seed, epoch]), config.batch_size

@@ -6,9 +6,13 @@
 __all__ = ['main']
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c003
+import atexit
 import io
 import json
+import re
+import shutil
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -31,10 +35,13 @@ _CORPUS = "A file, a folder, or hf:NAME[:CONFIGURATION][@REVISION] for a Hugging
 Config = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="Such as demo, laptop or study-ppr.")]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write. Run again to resume.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting; repeatable.")]
-AsReleased = Annotated[bool, Option("--as-released", help="Diagonal propagation and, for src, first phrases only.")]
+AsReleased = Annotated[
+    bool, Option("--as-released", help="Propagate, cut and start as the study's released code does.")
+]
 Workers = Annotated[int | None, Option(help="Parsing processes, about 2 GB each. Default: one for each core.")]
 Retry = Annotated[bool, Option("--retry", help="Try failed records again, mended or not, and check every shard.")]
 Column = Annotated[str | None, Option(help="Its name, if it is not a usual one.")]
+Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: a GPU if there is one.")]
 Format = Annotated[str, Option("--format", help="text, markdown, latex or json.")]
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c007
@@ -72,6 +79,7 @@ def _run(
     text_column: Column = None,
     summary_column: Column = None,
     id_column: Column = None,
+    device: Device = None,
 ) -> None:
     """Prepare, train, summarize and score."""
     from bass_nb.data.summary_files import read_summaries
@@ -79,7 +87,8 @@ def _run(
     from bass_nb.scoring.tables import score_tables
 
     columns = _given(text_column=text_column, summary_column=summary_column, id_column=id_column)
-    scores = run(_experiment(config, changes, as_released, corpus=columns), data, out, workers, skip_bad, retry=retry)
+    chosen = _experiment(config, changes, as_released, corpus=columns, training=_given(device=device))
+    scores = run(chosen, data, out, workers, skip_bad, retry=retry)
     for row in read_summaries(out / "summaries.jsonl")[:3]:
         print(f"\n{row.id}")
         for label, text in (("model", row.summary), ("reference", row.reference)):
@@ -97,21 +106,41 @@ def _train(
     out: Out,
     changes: Changes = None,
     as_released: AsReleased = False,
+    device: Device = None,
 ) -> None:
     """Train on a prepared dataset."""
     from bass_nb.runs.experiment import train
 
-    print(train(_experiment(config, changes, as_released), data, out))
+    print(train(_experiment(config, changes, as_released, training=_given(device=device)), data, out))
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c013
+@app.command("import-study")
+def _import_study(
+    file: Annotated[Path, Argument(metavar="FILE.pth", help="A state_dict, as .pth or .safetensors.")],
+    out: Annotated[Path, Option("--out", "-o", help="The folder to write.")],
+    variant: Annotated[str | None, Option(help="For BASS: src or ppr, as it was trained.")] = None,
+    propagation: Annotated[str, Option(help="diagonal, as released; pagerank; or none.")] = "diagonal",
+    heads: Annotated[int | None, Option(help="Of the decoder. Default: the study's 8.")] = None,
+    encoder_heads: Annotated[int | None, Option(help="Of the text encoder. Default: the study's 12.")] = None,
+) -> None:
+    """Import the study's trained weights."""
+    from bass_nb.runs.study_weights import import_study
+
+    model = import_study(
+        file, out, variant, **_given(propagation=propagation, heads=heads, encoder_heads=encoder_heads)
+    ).model
+    system = {"phrases": "BASS", "tokens": "exRTS2S", "none": "RTS2S"}[model.config.graph]
+    print(f"{out}: {system}, {model.num_parameters():,} parameters")
+
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c015
 @app.command("graph")
 def _graph(
     files: Annotated[list[Path], Argument(help="Text, a corpus, or a parse. Several files are one input.")],
     out: Annotated[
         Path | None, Option("--out", "-o", help=".html, .svg, .png, .json or .graphml. Default: print JSON.")
     ] = None,
-    parser: Annotated[str, Option(help="fast, paper, stanza or stanza-coref.")] = "fast",
-    variant: Annotated[str, Option(help="ppr, src or ud2.")] = "ppr",
+    parser: Annotated[str, Option(help="fast, paper, spacy, spacy:NAME, stanza or stanza-coref.")] = "fast",
+    variant: Annotated[str, Option(help="ppr, src, ud2 or entity.")] = "ppr",
     unify: Annotated[str, Option(help="Unify equal phrases within a chunk, a document, or all.")] = "chunk",
     max_words: Annotated[int | None, Option(help="Parse only the opening of a text.")] = None,
     name: Annotated[str | None, Option("--id", help="Which document of a corpus. Default: the first.")] = None,
@@ -132,7 +161,7 @@ def _graph(
         save_graph(graph, out, title=name or files[0].name + (" and more" if files[1:] else ""))
     print(f"{out}: {len(graph):,} nodes, {graph.number_of_edges():,} edges" if out else graph_json(graph))
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c015
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c017
 @app.command("prepare")
 def _prepare(
     source: Annotated[str, Argument(metavar="PATH", help=_CORPUS)],
@@ -151,6 +180,8 @@ def _prepare(
     id_column: Column = None,
 ) -> None:
     """Turn a corpus into a dataset for training."""
+    from bass_nb.data.cleaning import warn_if_cased
+    from bass_nb.data.corpus import scan_corpus
     from bass_nb.runs.preparation import prepare
     from bass_nb.runs.presets import load_experiment
     from bass_nb.systems import tokenizer_name
@@ -158,6 +189,8 @@ def _prepare(
     columns = _given(text_column=text_column, summary_column=summary_column, id_column=id_column)
     start = config or load_experiment("study-ppr", {"input.parser": "fast", "input.cleaning": "structured"})
     chosen = _experiment(start, changes, as_released, corpus=columns)
+    if chosen.follows_study:
+        warn_if_cased(getattr(next(scan_corpus(source, chosen.corpus), None), "text", ""))
     tokenizer = tokenizer_name(chosen.model.init)
     counts = prepare(
         source, out, chosen.reading, tokenizer, chosen.corpus, workers, scheduler, parses, retry, shard_size, wait
@@ -170,24 +203,45 @@ def _prepare(
             f"{first['source']}: {first['reason'].rstrip('.')}. All failures are in {listing.name}; see --retry."
         )
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c017
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c019
 def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: "Summarizer", out: Path) -> None:
     from bass_nb.display.explanation import explain
     from bass_nb.display.explorer import explore
     from bass_nb.display.graph_files import one_document
+    from bass_nb.runs.bulk import announce_cuts, readable, summary_row
 
     document = one_document(source, name, corpus, summarizer.config.cleaning)
     explanation = explain(summarizer, document)
     explore(explanation, title=document.id).save(out)
-    row = {"id": document.id, "summary": explanation.summary.text, "reference": document.summary}
-    print(json.dumps(row | {"finished": explanation.summary.finished}, ensure_ascii=False))
+    row = summary_row(document, explanation.summary, explanation.words_read or 0)
+    print(readable(row) if sys.stdout.isatty() else json.dumps(row, ensure_ascii=False))
+    announce_cuts([(row["words"], row["words_read"])], summarizer.config.read)
     print(f"Explanation: {out}", file=sys.stderr)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c019
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c021
+def _with_standard_input(sources: list[str] | None) -> list[str]:
+    if not sources and sys.stdin.isatty():
+        raise BassError("Name a FILE to summarize, or pipe a text in.")
+    sources = sources or ["-"]
+    if missing := [name for name in sources if name != "-" and not name.startswith("hf:") and not Path(name).exists()]:
+        raise BassError(f"{missing[0]}: no such file or folder.")
+    if "-" not in sources:
+        return sources
+    atexit.register(shutil.rmtree, folder := tempfile.mkdtemp())
+    with (copy := Path(folder, "stdin.txt")).open("wb") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+    return [str(copy) if name == "-" else name for name in sources]
+
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c023
 @app.command("summarize")
 def _summarize(
-    sources: Annotated[list[str], Argument(metavar="FILE...", help=f"{_CORPUS} Or a prepared dataset.")],
-    model: Annotated[Path, Option(help="A run's model folder.")],
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="[FILE]...", help=f"{_CORPUS} Or a prepared dataset, or - for standard input."),
+    ] = None,
+    model: Annotated[
+        str, Option(help="A run's model folder or checkpoint, or a BART summarizer on the Hub.")
+    ] = "facebook/bart-large-cnn",
     out: Annotated[Path | None, Option("--out", "-o", help="A JSON Lines file. Run again to resume.")] = None,
     explain: Annotated[
         bool, Option("--explain", help="Write a page of one summary's attention to --out, or to explanation.html.")
@@ -197,19 +251,25 @@ def _summarize(
         str | None, Option(help="Read only this split: train, validation, test, or a name of the corpus's own.")
     ] = None,
     parser: Annotated[str | None, Option(help="Default, here and below: as the model was saved.")] = None,
+    read: Annotated[
+        str | None, Option(help="Of a long document: its opening, its central sentences, or windows.")
+    ] = None,
     beams: int | None = None,
+    block_words: Annotated[int | None, Option(help="No run of so many words comes twice; 0 blocks nothing.")] = None,
     min_tokens: int | None = None,
     max_tokens: int | None = None,
     batch_size: int = 8,
+    device: Device = None,
+    precision: Annotated[str, Option(help="fp32, or bf16 for a GPU.")] = "fp32",
+    part: Annotated[str, Option(metavar="K/N", help="Do only the Kth of N equal shares of the documents.")] = "1/1",
     text_column: Column = None,
     summary_column: Column = None,
     id_column: Column = None,
 ) -> None:
-    """Summarize documents with a trained model."""
+    """Summarize documents."""
     from bass_nb.data.corpus import CorpusConfig
-    from bass_nb.runs.bulk import summarize
-    from bass_nb.summarizer import Summarizer
 
+    sources = _with_standard_input(sources)
     page, corpus = out or Path("explanation.html"), CorpusConfig(text_column, summary_column, id_column)
     if explain and (
         len(sources) > 1 or split or page.suffix.lower() != ".html" or page.resolve() == Path(sources[0]).resolve()
@@ -217,16 +277,24 @@ def _summarize(
         raise BassError("--explain takes one FILE and no --split, and writes another file: --out PAGE.html.")
     if name and not explain:
         raise BassError("--id chooses the document for --explain.")
-    summarizer = Summarizer.from_pretrained(model, **_given(parser=parser))
-    summarizer.search = summarizer.search.changed(**_given(beams=beams, min_tokens=min_tokens, max_tokens=max_tokens))
+    if not (share := re.fullmatch(r"(\d+)/(\d+)", part)):
+        raise BassError(f"--part takes K/N, such as 2/8, not '{part}'.")
+
+    from bass_nb.runs.bulk import summarize
+    from bass_nb.summarizer import Summarizer
+
+    summarizer = Summarizer.from_pretrained(model, device, precision, **_given(parser=parser, read=read))
+    summarizer.search = summarizer.search.changed(
+        **_given(beams=beams, min_tokens=min_tokens, max_tokens=max_tokens, block_words=block_words)
+    )
     if explain:
         return _explain(sources[0], name, corpus, summarizer, page)
-    faults = summarize(sources, summarizer, out, corpus, split, batch_size)
+    faults = summarize(sources, summarizer, out, corpus, split, batch_size, (int(share[1]), int(share[2])))
     for fault in faults:
         print(f"Error: {fault}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c021
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c025
 @app.command("score")
 def _score(
     files: Annotated[list[Path], Argument(metavar="SUMMARIES.jsonl [OTHER.jsonl]...", help="Joined by id.")],
@@ -263,7 +331,7 @@ def _score(
     )
     print(format_scores(scores, "json" if as_json else form))
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c023
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c027
 @app.command("ablate")
 def _ablate(
     data: Annotated[str, Option(help=_CORPUS)],
@@ -286,7 +354,7 @@ def _ablate(
     found = ablate(_experiment(config, changes, False), data, out, results, only, source, bertscore, workers)
     print(format_scores(found, form, ablation_tables(found)))
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c025
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c029
 def main() -> None:
     """The `bass` command."""
     from bass_nb.support.progress import show_progress

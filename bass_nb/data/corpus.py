@@ -18,7 +18,7 @@ from typing import Any
 
 from pydantic import NonNegativeInt
 
-from .cleaning import CLEANINGS, flatten, warn_unless_latin
+from .cleaning import BORDER, CLEANINGS, flatten, warn_unless_latin
 from .records import column_key
 from .sources import Part, all_parts, is_plain_split, parts_of_split, split_named, standard_parts
 from ..support.errors import BassError, check_name
@@ -35,6 +35,7 @@ class Document:
     split: str = "train"
     source: str = field(default="", compare=False, repr=False)
     conllu: str | None = field(default=None, repr=False)
+    words: int | None = field(default=None, compare=False, repr=False)  # of the whole text, where `text` is a part
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class CorpusConfig:
 
 #: The names of the three splits.
 SPLITS = ("train", "validation", "test")
-_TEXT = ("description", "article", "document", "text")
+_TEXT = ("description", "article", "document", "text", "documents")
 _SUMMARY = ("abstract", "highlights", "summary")
 _ID = ("publication_number", "id")
 
@@ -94,7 +95,7 @@ def _cell(record: dict[str, Any], chosen: str | None, usual: Sequence[str], clea
         raise ValueError(f"there is no column '{chosen}' among {_names(record)}")
     value = record[name] if name else None
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
-        value = "\n\n".join(value)
+        value = (BORDER if name == "documents" else "\n\n").join(value)
     if isinstance(value, int | float) and usual is _ID:
         value = str(value)
     if not isinstance(value, str | None):
@@ -128,7 +129,7 @@ def _document(
     except ValueError as error:
         return Fault(source, str(error))
     split = str(cells.get("split") or "") or (under if is_plain_split(under) else "")
-    return Document(name or "", text, summary, split, source, cells.get("bass_nb:conllu"))
+    return Document(name or "", text, summary, split, source, cells.get("bass_nb:conllu"), len(text.split()))
 
 # %% ../../nbs/toolkit/data/4_corpus.ipynb #c016
 def _part_documents(part: Part, source: str, config: CorpusConfig, cleaning: str) -> Iterator[Document | Fault]:

@@ -34,3 +34,20 @@ def split_sentences(text: str) -> list[str]:
     """The sentences of a text."""
     ends = [0, *sentence_ends(text), len(text)]
     return [sentence for start, end in zip(ends, ends[1:], strict=False) if (sentence := text[start:end].strip())]
+
+# %% ../../nbs/toolkit/data/5_sentences.ipynb #c010
+_MISLEADING = re.compile(r"(?i)(?:(?<= )|(?<=\b(?:pat|ser|pub))|(?<=\bappl))\.(?=\s)")
+
+
+def without_false_stops(text: str) -> str:
+    """The text with a space for each stop that a parser would wrongly take for a sentence's end."""
+    ends = set(sentence_ends(text))
+
+    def replacement(stop: re.Match[str]) -> str:
+        is_citation = _CITATION_GOES_ON.match(text, stop.end()) or text[stop.start() - 1] == " "
+        return " " if is_citation and stop.end() not in ends else "."
+
+    return _MISLEADING.sub(replacement, text)
+
+
+_CITATION_GOES_ON = re.compile(r"(?i)\s+(?:\d|(?:nos?|appl?|application|pub|publication|ser)\b)")

@@ -67,6 +67,7 @@ class Explanation:
     nodes: list[int | None]
     before: np.ndarray
     after: np.ndarray
+    words_read: int | None = None
 
 # %% ../../nbs/toolkit/display/3_explanation.ipynb #c011
 def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
@@ -87,10 +88,10 @@ def explain(summarizer: Summarizer, document: str | Document | Parse, **search: 
     """Summarize one document, and keep each word's attention over the nodes that the model read."""
     model, reader, tokenizer = summarizer.model, summarizer.reader, summarizer.tokenizer
     if not model.config.reads_graph:
-        raise BassError("Only BASS attends to a graph of phrases, and this model is one of its baselines.")
+        raise BassError("Only BASS attends to a graph of phrases, and this model has no trained graph layers.")
     parsed = _parsed(document, reader)
     item, (_, graph, alignment) = reader.encode(parsed), reader.aligned(parsed)
-    (found,) = beam_search(model, [item], summarizer.search.changed(**search))
+    (found,) = beam_search(model, [item], summarizer.search.changed(**search), tokenizer=tokenizer)
     weights, places = _node_weights(model, item, found.tokens), _word_places(found.tokens, tokenizer)
     before, after = (
         np.array([stage[word].mean(0) for word in places]).reshape(-1, stage.shape[1]) for stage in weights
@@ -102,4 +103,5 @@ def explain(summarizer: Summarizer, document: str | Document | Parse, **search: 
         [None, *np.flatnonzero(alignment[1:].any(axis=1)).tolist()],
         before,
         after,
+        summarizer.words_read(item),
     )

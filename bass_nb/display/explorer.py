@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 import networkx as nx
 
+from ..data.cleaning import BORDER
 from .plots import caption, outline
 from ..support.errors import BassError
 from ..support.storage import atomically, versioned
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from bass_nb.display.explanation import Explanation
 
 # %% ../../nbs/toolkit/display/4_explorer.ipynb #c005
-_MAX_NODES = 3000
+_MAX_NODES = 5000
 
 
 def _drawing(graph: nx.MultiDiGraph) -> dict[str, Any]:
@@ -48,7 +49,7 @@ def _contents(graph: nx.MultiDiGraph, explanation: "Explanation | None") -> dict
     graphs = {name: graph if name == shown else rebuild(name) for name in VARIANTS} if rebuild else {shown: graph}
     drawings = {name: _drawing(found) for name, found in graphs.items()}
     spans = (span for d in drawings.values() for node in d["nodes"] for phrase in node["phrases"] for span in phrase)
-    text, end = graph.graph["text"], max((end for _, end in spans), default=0)
+    text, end = graph.graph["text"].replace(BORDER, "\n" * len(BORDER)), max((end for _, end in spans), default=0)
     text = text if len(text) <= end + 200 else f"{text[:end]} …"
     attention = explanation and {
         "words": explanation.words,

@@ -25,6 +25,9 @@ class _Phrase:
     modifiers: frozenset[str] = frozenset()
     numeral: str | None = None
     owner: str | None = None  # "pipe", in "the end of the pipe" and "the pipe's end"
+    number: str | None = None  # a numeral of any length, as in "No. 5,123,456"
+    is_narrowed: bool = False  # by what follows it, as in "the people who left"
+    contrasts: frozenset[str] = frozenset()  # modifiers such as "higher" and "second"
 
 
 _PRONOUNS = {
@@ -53,6 +56,29 @@ def _follows_said(sentence: Sentence, forms: Sequence[str], start: int) -> bool:
     return start == 1 or not sentence.words[start - 2].tag.startswith(("NN", "PRP", "WP", "''"))
 
 # %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c011
+_NUMBER = re.compile(r"\d+(?:(?: ?, ?\d{3}\b)|(?: ?[-/] ?\d+)|(?:\.\d+))*[a-z]?['′]*")
+_CONTRASTING = re.compile(
+    r"first|second|third|(four|fif|six|seven|eigh|nin|ten)th|\d+(st|nd|rd|th)|last|next|previous|former|latter"
+    r"|(an)?other|different|new|old|upper|lower|higher|inner|outer|left|right|front|rear|top|bottom"
+    r"|(north|south|east|west)(ern)?"
+)
+
+
+def _number_after(forms: Sequence[str], noun: int) -> str | None:
+    if (numeral := _numeral_after(forms, noun)) is None:
+        numeral = noun + 1 + (forms[noun] in ("no", "nos", "fig") and list(forms[noun + 1 : noun + 2]) == ["."])
+    rest = " ".join(forms[numeral : numeral + 7])
+    found = _NUMBER.match(rest)
+    if not found or any(map(_UNITS.fullmatch, rest[found.end() :].split()[:1])):
+        return None
+    return found[0].replace(" ", "")
+
+
+def _contrasts(sentence: Sentence, forms: Sequence[str], before: range) -> frozenset[str]:
+    words = sentence.words
+    return frozenset(forms[i] for i in before if words[i].tag in ("JJR", "JJS") or _CONTRASTING.fullmatch(forms[i]))
+
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c013
 _BEFORE_NOUN = ("det", "amod", "compound", "nummod", "nmod:poss")
 
 
@@ -87,9 +113,12 @@ def _noun_phrase(sentence: Sentence, forms: Sequence[str], number: int, noun: in
         modifiers=frozenset(describing) - {"said", "same"},
         numeral=None if numeral is None else forms[numeral],
         owner=forms[owners[0]] if owners else None,
+        number=_number_after(forms, noun),
+        is_narrowed=any(w.head == head and w.relation.startswith(("acl", "nmod", "ccomp")) for w in words[end:]),
+        contrasts=_contrasts(sentence, forms, before),
     )
 
-# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c013
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c015
 def _modifies(sentence: Sentence, index: int, noun: int, head: int) -> bool:
     word = sentence.words[index]
     if word.tag == "POS":
@@ -105,7 +134,7 @@ def _owns(sentence: Sentence, forms: Sequence[str], index: int) -> bool:
         return any(forms[i] == "of" and words[i].head == index for i in range(words[index].head, index))
     return words[index].relation == "nmod:poss"
 
-# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c015
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c017
 def _phrases(text: str, sentence: Sentence, number: int) -> Iterator[_Phrase]:
     words = sentence.words
     forms = [text[word.start : word.end].lower() for word in words]
@@ -122,7 +151,7 @@ def _phrases(text: str, sentence: Sentence, number: int) -> Iterator[_Phrase]:
             if not in_compound:
                 yield _noun_phrase(sentence, forms, number, i)
 
-# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c017
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c019
 @dataclass(eq=False)
 class _Entity:
     phrases: list[_Phrase] = field(default_factory=list)
@@ -147,13 +176,21 @@ class _Entity:
             return phrase.modifiers <= self.modifiers
         return phrase.modifiers == self.modifiers and phrase.owner == self.owner
 
-# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c019
-def _noun_antecedent(phrase: _Phrase, same_noun: Sequence[_Entity]) -> _Entity | None:
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c021
+def _at_odds(phrase: _Phrase, entity: _Entity) -> bool:
+    namesakes = [other for other in entity.phrases if other.noun == phrase.noun]
+    if phrase.number and (numbers := {other.number for other in namesakes} - {None}):
+        return phrase.number not in numbers
+    return phrase.contrasts != namesakes[0].contrasts
+
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c023
+def _noun_antecedent(phrase: _Phrase, same_noun: Sequence[_Entity], revision: int) -> _Entity | None:
     fitting = [entity for entity in reversed(same_noun) if entity.fits(phrase)]
+    fitting = [entity for entity in fitting if revision == 1 or not _at_odds(phrase, entity)]
     numbered = [entity for entity in fitting if phrase.numeral and entity.numeral]
     return next(iter(numbered or fitting), None)
 
-# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c021
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c025
 def _agrees(pronoun: _Phrase, phrase: _Phrase, entity: _Entity) -> bool:
     used = {other.noun for other in entity.phrases if other.kind == "pronoun"}
     if used or pronoun.noun in ("i", "we", "you"):
@@ -180,8 +217,13 @@ def _pronoun_antecedent(pronoun: _Phrase, earlier: Sequence[tuple[_Phrase, _Enti
             best, best_rank = entity, rank
     return best
 
-# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c023
-def resolve(text: str, chunk: Chunk) -> Chunk:
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c027
+def _in_brackets(text: str, sentence: Sentence, phrase: _Phrase) -> bool:
+    before = text[sentence.words[0].start : sentence.words[phrase.mention.start].start]
+    return before.count("(") > before.count(")")
+
+# %% ../../nbs/toolkit/parsers/4_coreference.ipynb #c028
+def resolve(text: str, chunk: Chunk, revision: int = 2) -> Chunk:
     """`chunk` with the coreference chains that our rules find in it."""
     earlier: list[tuple[_Phrase, _Entity]] = []
     by_noun: dict[str, list[_Entity]] = defaultdict(list)
@@ -194,7 +236,11 @@ def resolve(text: str, chunk: Chunk) -> Chunk:
                 same_noun = by_noun[phrase.noun]
                 beside = at_head.get(phrase.governor) if phrase.relation == "appos" else None
                 names_it = beside and (beside[0].kind == "name") != (phrase.kind == "name") and not phrase.numeral
-                entity = _noun_antecedent(phrase, same_noun) or (beside[1] if beside and names_it else _Entity())
+                if revision > 1 and _in_brackets(text, sentence, phrase):  # most often a citation
+                    names_it = False
+                entity = _noun_antecedent(phrase, same_noun, revision) or (
+                    beside[1] if beside and names_it else _Entity()
+                )
                 same_noun[:] = [*(other for other in same_noun if other is not entity), entity]
             entity.add(phrase)
             earlier.append((phrase, entity))

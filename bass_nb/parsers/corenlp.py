@@ -33,6 +33,7 @@ from google.protobuf.message import DecodeError
 from google.protobuf.proto import parse_length_prefixed
 
 from .annotation import Chain, Chunk, Dependency, Mention, Parse, Sentence, Word
+from .java import java_home
 from ..support.errors import BassError
 from ..support.storage import flush
 
@@ -121,24 +122,6 @@ def read_serialized(path: str | Path) -> Parse:
     return Parse(document.text, (_chunk(document),), parser="corenlp")
 
 # %% ../../nbs/toolkit/parsers/2_corenlp.ipynb #c015
-def _java_library() -> str:
-    import jpype
-
-    try:
-        return jpype.getDefaultJVMPath()
-    # On a Mac, JPype asks a program that fails when there is no Java.
-    except (
-        jpype.JVMNotFoundException,
-        jpype.JVMNotSupportedException,
-        subprocess.CalledProcessError,
-        OSError,
-    ) as error:
-        raise BassError(
-            "Parsing needs Java 11 or later: install it, for example with "
-            "`apt install default-jre-headless` or `brew install --cask temurin`."
-        ) from error
-
-
 def _fetch_jars(scratch: Path) -> list[Path]:
     from jgo.env import EnvironmentBuilder
     from jgo.maven import MavenContext
@@ -185,7 +168,7 @@ def corenlp_jars() -> list[str]:
 def _serve() -> None:
     import jpype
 
-    library, jars, heap, properties = json.loads(sys.argv[1])
+    jars, heap, properties = json.loads(sys.argv[1])
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever Java prints must not mix with the replies
     texts: queue.SimpleQueue[str] = queue.SimpleQueue()
@@ -199,7 +182,7 @@ def _serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     no_files = ["-XX:-UsePerfData", "-XX:+SuppressFatalErrorMessage", "-XX:-CreateCoredumpOnCrash"]
-    jpype.startJVM(f"-Xmx{heap}", "-XX:+UseSerialGC", *no_files, jvmpath=library, classpath=jars)
+    jpype.startJVM(f"-Xmx{heap}", "-XX:+UseSerialGC", *no_files, classpath=jars)
     settings = jpype.JClass("java.util.Properties")()
     for name, value in {**properties, "tokenize.codepoint": "true", "ssplit.newlineIsSentenceBreak": "two"}.items():
         settings.setProperty(name, value)
@@ -247,11 +230,17 @@ class CoreNLP:
 
     def _start(self) -> None:
         self.close()
-        setup = [_java_library(), corenlp_jars(), self.pipeline.heap, dict(self.pipeline.properties)]
+        environment = os.environ | {"JAVA_HOME": java_home()}  # where JPype looks first
+        setup = [corenlp_jars(), self.pipeline.heap, dict(self.pipeline.properties)]
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
         command = [sys.executable, "-c", "from bass_nb.parsers.corenlp import _serve; _serve()", json.dumps(setup)]
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors, start_new_session=True
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._errors,
+            env=environment,
+            start_new_session=True,
         )
         if isinstance(reply := self._ask(None, time_limit=600), str):
             advice = "Run again" if reply == _KILLED else "It needs Java 11 or later"

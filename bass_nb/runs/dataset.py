@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -19,14 +19,15 @@ import pyarrow.parquet as pq
 from ..alignment import InputConfig, ModelInput, Reader
 from ..data.corpus import SPLITS, Document
 from ..support.errors import BassError, check_name
-from ..support.storage import FORMAT_VERSIONS, WHEN_ABSENT, atomically, differences, read_versioned
+from ..support.storage import FORMAT_VERSIONS, WHEN_ABSENT, atomically, differences, read_versioned, with_absent
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c005
+_GROUP_ROWS = 4
 PARQUET_METADATA = {"bass_nb.format_version": str(FORMAT_VERSIONS["dataset"])}
 _LISTS = ("input_ids", "labels", "alignment", "adjacency")
 _SCHEMA = pa.schema(
     [(name, pa.string()) for name in ("id", "text", "summary")]
-    + [(name, pa.int32()) for name in ("tokens", "nodes")]
+    + [(name, pa.int32()) for name in ("tokens", "nodes", "words")]
     + [(name, pa.list_(pa.int32())) for name in _LISTS],
     metadata=PARQUET_METADATA,
 )
@@ -38,6 +39,7 @@ def to_row(document: Document, item: ModelInput) -> dict[str, Any]:
         "id": document.id,
         "text": document.text,
         "summary": document.summary,
+        "words": document.words,
         "tokens": len(item.input_ids),
         "nodes": len(item.adjacency),
         "input_ids": item.input_ids,
@@ -48,12 +50,13 @@ def to_row(document: Document, item: ModelInput) -> dict[str, Any]:
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c007
 def _from_row(row: dict[str, Any]) -> ModelInput:
-    alignment = np.zeros((row["nodes"], row["tokens"]), dtype=bool)
-    alignment.flat[row["alignment"]] = True
-    upper = np.eye(row["nodes"], dtype=bool)
-    upper.flat[row["adjacency"]] = True
-    labels = None if row["labels"] is None else np.array(row["labels"])
-    return ModelInput(np.array(row["input_ids"]), alignment, upper | upper.T, labels)
+    nodes, tokens = row["nodes"].as_py(), row["tokens"].as_py()
+    ids, labels, covered, linked = (
+        row[name].values.to_numpy().astype(int) if row[name].is_valid else None for name in _LISTS
+    )
+    alignment, upper = np.zeros((nodes, tokens), dtype=bool), np.eye(nodes, dtype=bool)
+    alignment.ravel()[covered] = upper.ravel()[linked] = True
+    return ModelInput(cast(np.ndarray, ids), alignment, upper | upper.T, labels)
 
 
 def write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
@@ -67,6 +70,7 @@ def write_rows(path: Path, rows: list[dict[str, Any]]) -> None:
             compression="zstd",
             use_dictionary=False,
             column_encoding=deltas,
+            row_group_size=_GROUP_ROWS,
             write_statistics=False,
             write_page_checksum=True,
         )
@@ -126,7 +130,8 @@ class Split(Sequence[ModelInput]):
 
     def document(self, index: int) -> Document:
         """The id, the part of the text that was read, and the summary."""
-        return Document(**self._read(index, ["id", "text", "summary"]), split=self.shards[0].parent.name)
+        row = self._read(index, ["id", "text", "summary", "words"])
+        return Document(**{name: value.as_py() for name, value in row.items()}, split=self.shards[0].parent.name)
 
     def keep_first(self, count: int | None) -> None:
         """Forget all but the first `count` documents."""
@@ -138,7 +143,12 @@ class Split(Sequence[ModelInput]):
 
     def _read(self, index: int, columns: list[str]) -> dict[str, Any]:
         with open_shard(self.shards[self._shard[index]]) as file:
-            return file.read(columns, use_threads=False).slice(self._row[index], 1).to_pylist()[0]
+            stored = [name for name in columns if name in file.schema_arrow.names]  # older shards have no `words`
+            group, row = 0, int(self._row[index])
+            while row >= (rows := file.metadata.row_group(group).num_rows):
+                group, row = group + 1, row - rows
+            table = file.read_row_group(group, stored, use_threads=False)
+        return {name: table[name][row] for name in stored}
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c017
 class PreparedDataset:
@@ -152,14 +162,17 @@ class PreparedDataset:
         if not (self.folder / "counts.json").is_file():
             raise BassError(f"{folder} is not finished: run `bass prepare` again to finish it.")
         self.counts = read_versioned(self.folder / "counts.json", "dataset")
-        self.config = InputConfig(**WHEN_ABSENT | self.settings["input"])
+        self.config = InputConfig(**with_absent(InputConfig, self.settings["input"]))
 
     def check_fits(self, config: InputConfig, tokenizer: Any, graphs: bool = True) -> None:
         """Refuse a model that reads in another way. Without `graphs`, only the lengths and the tokenizer count."""
         if graphs:
-            wanted = {name: value for name, value in asdict(config).items() if name not in ("time_limit", "cleaning")}
+            free = ("time_limit", "cleaning", "parser_revision")  # a new model takes the last two from its data
+            wanted = {name: value for name, value in asdict(config).items() if name not in free}
         else:
-            wanted = {"max_tokens": config.max_tokens, "max_summary_tokens": config.max_summary_tokens}
+            wanted = {
+                name: getattr(config, name) for name in ("max_tokens", "max_summary_tokens", "read", "special_tokens")
+            }
         if changed := list(differences(self.settings, {"input": wanted})):
             advice = "Prepare it again with --config, into another --out."
             raise BassError(f"{self.folder} was prepared with {'; '.join(changed)}. {advice}")
@@ -175,8 +188,8 @@ class PreparedDataset:
         return split
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c019
-def as_begun(config: InputConfig, settings: Path, kind: str) -> InputConfig:
-    """`config`, with the old behaviour for each setting that the file of `settings` is too old to have."""
-    recorded = read_versioned(settings, kind).get("input") if settings.is_file() else None
-    absent: dict[str, Any] = {name: value for name, value in WHEN_ABSENT.items() if recorded and name not in recorded}
-    return replace(config, **absent)
+def as_begun(config: Any, settings: Path, kind: str, part: str = "input") -> Any:
+    """A part of the settings, with the old behaviour for each field that the file of `settings` is too old to have."""
+    recorded = read_versioned(settings, kind).get(part) if settings.is_file() else None
+    added = [name for name in vars(config) if name in WHEN_ABSENT and recorded and name not in recorded]
+    return replace(config, **{name: WHEN_ABSENT[name] for name in added})

@@ -27,7 +27,7 @@ import loky
 from ..alignment import InputConfig, Reader
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, Repeats, scan_corpus
 from ..data.sources import check_outside, data_name
-from ..parsing import PARSERS
+from ..parsing import parser_named
 from .dataset import as_begun
 from .shards import Shard, plan, prepare_shard
 from ..support.errors import BassError
@@ -187,7 +187,8 @@ def _readable(records: Iterator[Document | Fault]) -> Iterator[Document | Fault]
 def _check_donor(donor: Path, settings: dict[str, Any]) -> None:
     if not (donor / "dataset.json").is_file():
         raise BassError(f"{donor} is not a prepared dataset, so it has no parses to give.")
-    needed = {"input": {"parser": settings["input"]["parser"]}} | {k: settings[k] for k in ("corpus", "shard_size")}
+    parser = {name: settings["input"][name] for name in ("parser", "parser_revision")}
+    needed = {"input": parser} | {k: settings[k] for k in ("corpus", "shard_size")}
     if changed := list(differences(read_versioned(donor / "dataset.json", "dataset"), needed)):
         raise BassError(f"The parses in {donor} were made with {'; '.join(changed)}.")
 
@@ -260,11 +261,8 @@ def prepare(
     if parses:
         _check_donor(Path(parses), settings)
 
-    parser, variant, donor = (
-        PARSERS[config.parser],
-        VARIANTS[config.variant],
-        Path(parses).resolve() if parses else None,
-    )
+    parser, variant = parser_named(config.parser), VARIANTS[config.variant]
+    donor = Path(parses).resolve() if parses else None
     task = partial(prepare_shard, folder, config=config, parser=parser, variant=variant, donor=donor)
     if scheduler:
         work = partial(_on_a_cluster, task, scheduler=scheduler, wait=wait)

@@ -83,11 +83,13 @@ def _read(path: Path, columns: list[str] | None = None) -> list[dict[str, Any]]:
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #c009
 def _planned(found: Document | Fault, reader: Reader) -> dict[str, Any]:
-    row = dict.fromkeys(("source", "digest", "fault", "id", "split", "text", "summary", "conllu"))
+    row = dict.fromkeys(("source", "digest", "fault", "id", "split", "text", "summary", "conllu", "words"))
     if isinstance(found, Fault):
         return row | {"source": found.source, "digest": "fault", "fault": found.reason}
     whole = digest(found.id, found.split, found.text, found.summary, found.conllu)
-    return row | vars(found) | {"digest": whole, "text": reader.opening(found.text)}
+    return (
+        row | vars(found) | {"digest": whole, "text": reader.opening(found.text), "words": str(len(found.text.split()))}
+    )
 
 
 def _changed(folder: Path, difference: str) -> BassError:
@@ -134,6 +136,16 @@ def plan(corpus: Iterable[Document | Fault], folder: Path, reader: Reader, size:
     write_json(sealed, versioned("dataset", {"shards": number}))
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #c013
+def _to_read(record: dict[str, Any], reader: Reader) -> tuple[Document, str]:
+    """A planned record's document, with the text to parse, and the key of that parse."""
+    text = record["text"] and reader.chosen(record["text"])
+    words = int(record["words"]) if record.get("words") else None
+    document = Document(
+        record["id"], text, record["summary"], record["split"], record["source"], record["conllu"], words
+    )
+    return document, record["digest"] if text == record["text"] else digest(record["digest"], text)
+
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c015
 def _check_parser(name: str) -> None:
     try:
         parse("The valve turns.", name)
@@ -143,7 +155,7 @@ def _check_parser(name: str) -> None:
         check_memory(error)
         raise BassError(f"The parser '{name}' fails on any text, with {error!r}. Mend that and run again.") from error
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c014
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c016
 def _kept_chunks(*shards: Shard) -> dict[str, tuple[Chunk, ...]]:
     rows = (row for shard in shards for row in _read(shard.parses))
     return {row["digest"]: Parse.from_json(row["parse"]).chunks for row in rows}
@@ -167,15 +179,15 @@ def parse_document(document: Document, reader: Reader, kept: tuple[Chunk, ...] =
         return Fault(document.source, f"the parser raised {error!r}")
     return Fault(document.source, parsed.failures[0]) if parsed.failures else parsed
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c016
-def kept_parse(folder: Path, number: int, name: str) -> Parse | None:
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c018
+def kept_parse(folder: Path, number: int, name: str, reader: Reader) -> Parse | None:
     """The parse of the document with this id, if its shard still keeps it."""
     shard = Shard(folder, number)
     kept = _kept_chunks(shard)
-    row = next((r for r in _read(shard.documents) if r["id"] == name and (r["conllu"] or r["digest"] in kept)), None)
-    if row is None:
-        return None
-    return from_conllu(row["conllu"]) if row["conllu"] else Parse(row["text"], kept[row["digest"]], "kept")
+    for document, key in (_to_read(record, reader) for record in _read(shard.documents) if record["id"] == name):
+        if document.conllu or key in kept:
+            return from_conllu(document.conllu) if document.conllu else Parse(document.text, kept[key], "kept")
+    return None
 
 
 @lru_cache(maxsize=1)
@@ -183,7 +195,7 @@ def _reader(tokenizer: Path, written: int, config: InputConfig, thread: int) -> 
     """Loading a tokenizer takes a quarter of a second. The unused arguments say when to load it again."""
     return Reader(Tokenizer.from_file(str(tokenizer)), config)
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c018
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c020
 def prepare_shard(
     folder: Path, number: int, config: InputConfig, parser: Parser, variant: Variant, donor: Path | None
 ) -> int:
@@ -198,8 +210,7 @@ def prepare_shard(
     rows: dict[str, list[dict[str, Any]]] = {split: [] for split in SPLITS}
     parses, failures = [], []
     for position, record in enumerate(planned):
-        fingerprint, fault = record.pop("digest"), record.pop("fault")
-        document = Document(**record)
+        fault, (document, fingerprint) = record["fault"], _to_read(record, reader)
         parsed = Fault(document.source, fault) if fault else parse_document(document, reader, kept.get(fingerprint, ()))
         if isinstance(parsed, Fault):
             failures.append({"source": parsed.source, "id": document.id, "reason": parsed.reason, "position": position})
@@ -211,7 +222,7 @@ def prepare_shard(
     _store(shard, parses, rows, failures)
     return len(planned)
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c020
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c022
 def _store(shard: Shard, parses: list[Any], rows: dict[str, list[Any]], failures: list[Any]) -> None:
     if parses:
         _write(shard.parses, parses)

@@ -10,7 +10,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,9 +24,13 @@ from transformers.integrations import get_available_reporting_integrations
 from transformers.trainer_callback import PrinterCallback
 
 from ..alignment import ModelInput, collate
+from ..layers import BassConfig
 from ..model import Bass
 from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
+from ..scoring.metrics import ROUGES
+from ..support.devices import choose_device, why_no_gpu
 from ..support.errors import BassError, check_name
+from ..support.packing import training_products
 from ..support.pretrained import quietly
 from ..support.progress import progress
 from ..support.storage import writing
@@ -83,6 +87,12 @@ def _diverged(what: str, folder: str) -> BassError:
 class _Trainer(Trainer):
     _step_loss: Any = 0
 
+    def compute_loss(self, *arguments: Any, **options: Any) -> Any:
+        # A layer that is computed again for its gradient would be outside the context.
+        is_plain = self.args.use_cpu and not self.args.bf16 and not self.args.activation_checkpointing
+        with training_products() if is_plain else nullcontext():
+            return super().compute_loss(*arguments, **options)
+
     def training_step(self, *arguments: Any, **options: Any) -> torch.Tensor:
         loss = super().training_step(*arguments, **options)
         self._step_loss += loss
@@ -102,28 +112,45 @@ class _Sealing(TrainerCallback):
             seal(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
 # %% ../../nbs/toolkit/runs/05_trainer.ipynb #c013
-def _has_bf16() -> bool:
-    if torch.cuda.is_available():
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return not torch.accelerator.is_available() and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
-def _device_arguments(config: TrainingConfig, processes: int) -> dict[str, Any]:
-    on_cpu = not torch.accelerator.is_available()
-    if config.precision == "fp16" and on_cpu:
+def device_and_precision(config: TrainingConfig) -> tuple[torch.device, str]:
+    """Where a training will run, and in which precision."""
+    device, precision = choose_device(config.device), str(config.precision)
+    if device.index is not None:
+        raise BassError("To train on one card of several, give --device cuda and set CUDA_VISIBLE_DEVICES.")
+    if device.type == "cpu" and config.device == "auto" and config.steps >= 100_000:
+        raise BassError(
+            f"torch sees no GPU: {why_no_gpu()}. {config.steps:,} steps would take months on a CPU. "
+            "If you mean that, add --device cpu."
+        )
+    if precision == "auto":
+        launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+        precision = "bf16" if _has_bf16(device) else launched if launched in ("bf16", "fp16") else "fp32"
+    if precision == "fp16" and device.type == "cpu":
         raise BassError("fp16 needs a GPU: run again with --set training.precision=fp32, or bf16.")
-    return {
-        "bf16": config.precision == "bf16" or (config.precision == "auto" and _has_bf16()),
-        "fp16": config.precision == "fp16",
-        "use_cpu": on_cpu,
-        "ddp_backend": "gloo" if on_cpu and processes > 1 else None,
-        "ddp_find_unused_parameters": False,
-        "dataloader_num_workers": config.loader_workers,
-        "dataloader_pin_memory": torch.cuda.is_available(),
-        "activation_checkpointing": config.gradient_checkpointing,
-    }
+    return device, precision
 
 # %% ../../nbs/toolkit/runs/05_trainer.ipynb #c015
+def _device_arguments(config: TrainingConfig, processes: int) -> dict[str, Any]:
+    device, precision = device_and_precision(config)
+    return {
+        "bf16": precision == "bf16",
+        "fp16": precision == "fp16",
+        "use_cpu": device.type == "cpu",
+        "ddp_backend": "gloo" if device.type == "cpu" and processes > 1 else None,
+        "ddp_find_unused_parameters": False,
+        "dataloader_num_workers": config.loader_workers,
+        "dataloader_pin_memory": device.type == "cuda",
+        "activation_checkpointing": config.gradient_checkpointing,
+        "full_determinism": config.deterministic,
+    }
+
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c017
 def _batch_arguments(config: TrainingConfig, processes: int) -> dict[str, Any]:
     share, rest = divmod(config.batch_size, processes)
     if rest:
@@ -137,7 +164,7 @@ def _batch_arguments(config: TrainingConfig, processes: int) -> dict[str, Any]:
         "remove_unused_columns": False,
     }
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c017
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c019
 def _logging_arguments(config: TrainingConfig) -> dict[str, Any]:
     trackers = config.report_to.replace(",", " ").split()
     for tracker in trackers:
@@ -152,7 +179,7 @@ def _logging_arguments(config: TrainingConfig) -> dict[str, Any]:
         "disable_tqdm": True,
     }
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c019
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c021
 def _arguments(config: TrainingConfig, folder: Path, validate: bool) -> TrainingArguments:
     processes = int(os.environ.get("WORLD_SIZE", 1))
     arguments = TrainingArguments(
@@ -169,9 +196,11 @@ def _arguments(config: TrainingConfig, folder: Path, validate: bool) -> Training
         **_logging_arguments(config),
     )
     arguments._n_gpu = min(arguments.n_gpu, 1)
+    if not arguments.bf16 and not arguments.fp16:
+        arguments.mixed_precision = "no"  # or `accelerate launch` would overrule fp32
     return arguments
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c021
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c023
 def check_training(config: TrainingConfig) -> None:
     """Refuse settings that this machine cannot train with."""
     processes = int(os.environ.get("WORLD_SIZE", 1))
@@ -179,7 +208,13 @@ def check_training(config: TrainingConfig) -> None:
     _device_arguments(config, processes)
     _logging_arguments(config)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c023
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c025
+def collator(config: BassConfig, device: torch.device) -> Callable[[Sequence[ModelInput]], dict[str, torch.Tensor]]:
+    """How to make a batch for this model on this device."""
+    most = (config.max_input_tokens, config.learned_positions or None)
+    return partial(collate, pad_token_id=config.pad_token_id, multiple=1 if device.type == "cpu" else 64, most=most)
+
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c027
 def fit(
     model: Bass,
     training: Sequence[ModelInput],
@@ -194,10 +229,13 @@ def fit(
         raise BassError("There is no training document with a summary.")
     model.config.label_smoothing = config.label_smoothing
     arguments = _arguments(config, folder, validate=len(validation) > 0)
+    if arguments.process_index == 0:
+        name = torch.cuda.get_device_name() if arguments.device.type == "cuda" else arguments.device.type.upper()
+        _log.info(f"Training on {name} in {device_and_precision(config)[1]}, with {arguments.world_size} process(es)")
     trainer = _Trainer(
         model.to(arguments.device),
         arguments,
-        data_collator=partial(collate, pad_token_id=model.config.pad_token_id),
+        data_collator=collator(model.config, arguments.device),
         train_dataset=_AllEpochs(training, config),
         eval_dataset=validation or None,
         optimizers=make_optimizer(model, config),
@@ -207,7 +245,7 @@ def fit(
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()  # takes mixed precision off `forward`
     return _losses(trainer.state.log_history)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c025
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c029
 def _resume(trainer: Trainer, folder: Path) -> None:
     latest = last_whole_checkpoint(folder)
     with quietly(), ExitStack() as stack:
@@ -226,6 +264,6 @@ def _resume(trainer: Trainer, folder: Path) -> None:
 
 
 def _losses(history: list[dict[str, float]]) -> list[dict[str, float]]:
-    wanted = ("step", "loss", "eval_loss")
+    wanted = ("step", "loss", "eval_loss", *(f"eval_{name}" for name in ROUGES))
     entries = ({key: value for key, value in entry.items() if key in wanted} for entry in history)
     return [entry for entry in entries if len(entry) > 1]

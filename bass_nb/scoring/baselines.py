@@ -33,12 +33,15 @@ def _unit_vectors(sentences: Sequence[str]) -> sparse.csr_array:
     return sparse.csr_array((weights / np.bincount(rows, weights**2)[rows] ** 0.5, (rows, words)))
 
 # %% ../../nbs/toolkit/scoring/4_baselines.ipynb #c010
-def _centrality(sentences: Sequence[str], damping: float = 0.85) -> np.ndarray:
+def centrality(sentences: Sequence[str], damping: float = 0.85, self_links: bool = True) -> np.ndarray:
+    """Each sentence's PageRank. In LexRank each is linked to itself too, with a similarity of 1."""
     vectors, ranks = _unit_vectors(sentences), np.full(len(sentences), 1 / len(sentences))
-    transposed = vectors.T
-    degrees = vectors @ transposed.sum(axis=1)
+    transposed, own = vectors.T, 0.0 if self_links else 1.0
+    degrees = vectors @ transposed.sum(axis=1) - own
+    degrees[degrees < 1e-6] = np.inf  # a sentence with no links passes nothing on
     for _ in range(100):
-        ranks = damping * (vectors @ (transposed @ (ranks / degrees))) + (1 - damping) / len(sentences)
+        passed = ranks / degrees
+        ranks = damping * (vectors @ (transposed @ passed) - own * passed) + (1 - damping) / len(sentences)
     return ranks
 
 # %% ../../nbs/toolkit/scoring/4_baselines.ipynb #c014
@@ -46,7 +49,7 @@ def lexrank(text: str, words: int = 110) -> str:
     """The most central sentences of a text, cut to `words` in all."""
     sentences = list(dict.fromkeys(" ".join(found.split()) for found in split_sentences(text)))
     chosen: dict[int, list[str]] = {}
-    for number in np.argsort(-_centrality(sentences).round(9), kind="stable") if sentences else ():
+    for number in np.argsort(-centrality(sentences).round(9), kind="stable") if sentences else ():
         chosen[number] = sentences[number].split()[:words]
         words -= len(chosen[number])
     return " ".join(word for number in sorted(chosen) for word in chosen[number])

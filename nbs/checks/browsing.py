@@ -90,7 +90,7 @@ def the_keyboard_does_everything(page, folder):
     page.keyboard.press("+")
     assert page.evaluate("network.getScale()") > scale
     page.locator("#variant").press("End")
-    assert page.evaluate("nodes.get(1).label") == "is mounted"
+    assert page.evaluate("nodes.get().map(node => node.label)").count("is mounted") == 1
 
 
 def attention_is_the_models(page, folder):

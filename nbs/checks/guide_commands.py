@@ -29,8 +29,23 @@ SMALL = {
 # Shell functions take the place of the programs. Those that would install or rewrite something only have to exist.
 PRELUDE = r"""
 set -eu
-bass() { case $1 in run|train|prepare|ablate) command bass "$@" $SMALL;; *) command bass "$@";; esac; }
-torchrun() { command torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 1 "${@:3}" $SMALL; }
+bass() {
+  set -- "${@/#cuda/cpu}"
+  case $1 in
+    run|train|prepare|ablate) command bass "$@" $SMALL;;
+    summarize) command bass summarize --model facebook/bart-base "${@:2}" $SHORT;;  # a later --model wins
+    *) command bass "$@";;
+  esac
+}
+torchrun() {
+  while [ "$1" != -m ]; do shift; done
+  longer=$([[ $* != *600k* ]] || echo --set=training.steps=3)
+  command torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 "${@/#cuda/cpu}" $SMALL $longer
+}
+srun() { "$@"; }
+scontrol() { echo 127.0.0.1; }
+SLURM_JOB_NODELIST=here SLURM_NNODES=1 SLURM_JOB_ID=1
+SHORT="--parser fast --min-tokens 2 --max-tokens 6"
 accelerate() { command accelerate "$@" $SMALL; }
 make() { recipe=$(command make -s -n -C "$ROOT" "$@"); eval "$(grep '^bass run' <<< "$recipe")"; }
 source() { test -f "$ROOT/$1"; }
@@ -54,6 +69,7 @@ dask_jobqueue.SLURMCluster = OnThisMachine
 def lay_out_files(folder):
     """The files that the pages speak of."""
     shutil.copytree(ROOT / "data/patents", folder / "data/patents")
+    shutil.copy(ROOT / "data/report.txt", folder / "data")
     shutil.copytree(ROOT / "data/patents", folder / "YOUR_CORPUS")
     records = []
     for split, name in {"train": "train", "validation": "val", "test": "test"}.items():
@@ -70,6 +86,20 @@ def lay_out_files(folder):
     pq.write_table(pa.Table.from_pylist(records[:3]), folder / "more.parquet")
 
 
+def lay_out_weights(folder):
+    """A toy in the form of the study's files."""
+    import torch
+
+    from bass_nb.layers import BassConfig
+    from bass_nb.model import Bass
+    from bass_nb.runs.study_weights import released_name
+
+    encoder = {"hidden_size": 24, "num_hidden_layers": 1, "intermediate_size": 8, "max_position_embeddings": 66}
+    encoder |= {"model_type": "roberta", "type_vocab_size": 1}
+    model = Bass(BassConfig(encoder_settings=encoder, hidden_size=24, decoder_layers=1, feed_forward=8))
+    torch.save({released_name(name, "phrases"): w for name, w in model.state_dict().items()}, folder / "bass-src.pth")
+
+
 def check(page):
     text = page.read_text()
     if page.suffix == ".ipynb":
@@ -79,6 +109,8 @@ def check(page):
     environment = os.environ | {"ROOT": str(ROOT), "SMALL": small, "OMP_NUM_THREADS": "1"}
     with TemporaryDirectory() as name:
         lay_out_files(folder := Path(name))
+        if "bass-src.pth" in text:
+            lay_out_weights(folder)
         for language, code in blocks:
             if language == "toml":
                 (folder / "mine.toml").write_text(code)

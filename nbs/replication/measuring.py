@@ -5,12 +5,16 @@ import os
 import platform
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from bass_nb.data.corpus import Document
+from bass_nb.parsers.annotation import Parse
+from bass_nb.parsing import parse, read_parse
+from bass_nb.scoring.metrics import rouge, style
 from bass_nb.support.storage import read_versioned, versioned
 
 RESULTS = Path(__file__).resolve().parents[2] / "data" / "results"
@@ -33,6 +37,37 @@ def save(name: str, **figures: Any) -> None:
 def load(name: str) -> dict[str, Any]:
     """What `save` recorded."""
     return read_versioned(RESULTS / f"{name}.json", "results")
+
+
+def scored(documents: Sequence[Document], summaries: Sequence[Any]) -> list[dict[str, Any]]:
+    """One system's scores on each document, as `evaluation.compare` takes them."""
+    return [
+        {"id": document.id, "finished": finished, **rouge(text, document.summary), **style(text, document.text)}
+        for document, (text, finished) in zip(documents, summaries, strict=True)
+    ]
+
+
+def with_interval(test: dict[str, Any]) -> str:
+    """A difference and its 95% interval."""
+    return "{:+.1f} ({:+.1f} to {:+.1f})".format(test["mean"], *test["interval"])
+
+
+def gum_documents() -> list[Path]:
+    """The half of GUM that no rule was tuned on."""
+    return sorted(real("corpora/gum").glob("*.conllu"))[1::2]
+
+
+def gum_parses() -> dict[str, list[Parse]]:
+    """Those documents by each parser, and as people annotated them. Parses are kept in runs/, as some take long."""
+    parses = {"gold": [read_parse(path) for path in gum_documents()]}
+    for parser in ("fast", "paper", *(f"spacy:en_core_web_{size}" for size in ("sm", "md", "lg", "trf"))):
+        (folder := RESULTS.parents[1] / "runs/gum" / parser.replace(":", "-")).mkdir(parents=True, exist_ok=True)
+        kept = [folder / f"{path.stem}.json" for path in gum_documents()]
+        for file, gold in zip(kept, parses["gold"], strict=True):
+            if not file.exists():
+                parse(gold.text, parser).save(file)
+        parses[parser] = [read_parse(file) for file in kept]
+    return parses
 
 
 def timed(work: Callable[..., Any], *arguments: Any, **options: Any) -> tuple[float, Any]:
