@@ -149,7 +149,11 @@ class Reader:
 
     def encode(self, parsed: Parse, summary: str | None = None) -> ModelInput:
         """Build, augment and align the graph of a parse."""
-        ids, graph, alignment = self.aligned(parsed)
+        return self._augmented(*self.aligned(parsed), summary)
+
+    def _augmented(
+        self, ids: np.ndarray, graph: SemanticGraph, alignment: np.ndarray, summary: str | None
+    ) -> ModelInput:
         kept = np.concatenate([[0], np.flatnonzero(alignment.any(axis=1))])
         adjacency = augment(graph)[kept][:, kept].toarray() if len(kept) > 1 else np.ones((1, 1), dtype=bool)
         labels = None if summary is None else self._tokens(summary, self.config.max_summary_tokens)[0]

@@ -21,7 +21,7 @@ from .alignment import ModelInput, collate
 from .attention import KeysValues
 from .layers import History
 from .model import Bass
-from .support.devices import attention_for_changing_shapes
+from .support.devices import attention_for_changing_shapes, top
 from .support.errors import BassError, check_name
 from .support.packing import packed_weights
 from .support.word_blocking import WordBlocker
@@ -105,6 +105,14 @@ def _stack(parts: Sequence[KeysValues]) -> KeysValues:
     return KeysValues(keys, values, None if len(set(lengths)) == 1 else mask[:, None, None])
 
 # %% ../nbs/11_decoding.ipynb #c019
+def _forget_dead_ends(ancestors: Tensor, histories: Sequence[History]) -> Tensor:
+    is_needed = ancestors.any(dim=1)
+    places = is_needed.byte().argsort(dim=1, descending=True, stable=True)[:, : int(is_needed.sum(1).max())]
+    for history in histories:
+        history.keep_tokens(places)
+    return ancestors.take_along_dim(places[:, None], dim=2)
+
+# %% ../nbs/11_decoding.ipynb #c021
 class CachedDecoder:
     """A `Bass` model, one token at a time."""
 
@@ -120,10 +128,13 @@ class CachedDecoder:
         self.histories = [History() for _ in model.decoder_layers]
         self.itself = torch.eye(beams, dtype=torch.bool, device=model.device)
         self.ancestors = self.itself.new_zeros(len(inputs), beams, 0)
+        self.steps = 0
 
     def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
-        position = torch.tensor([self.ancestors.shape[2] // tokens.shape[1]], device=tokens.device)
+        position, self.steps = torch.tensor([self.steps], device=tokens.device), self.steps + 1
         inherited = self.ancestors.take_along_dim(parents[..., None], dim=1)
+        if self.steps % 12 == 0 and inherited.is_cpu:
+            inherited = _forget_dead_ends(inherited, self.histories)
         self.ancestors = torch.cat([inherited, self.itself.expand(len(tokens), -1, -1)], dim=2)
         states = self.model.decoder_input(F.embedding(tokens, self.embeddings), position)
         for layer, document, history in zip(self.model.decoder_layers, self.document, self.histories, strict=True):
@@ -139,7 +150,7 @@ class CachedDecoder:
                 )
             history.buffer = None if history.buffer is None else history.buffer[:, documents]
 
-# %% ../nbs/11_decoding.ipynb #c021
+# %% ../nbs/11_decoding.ipynb #c023
 def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig) -> None:
     length, n = sequences.shape[2], config.block_ngrams if config.block_words is None else 0
     if length == 1 and marks.first is not None:
@@ -152,7 +163,7 @@ def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: 
         penalties, device = torch.where(repeats, -math.inf, 0.0), log_probabilities.device
         log_probabilities.scatter_add_(2, ngrams[..., -1].to(device), penalties.to(device))
 
-# %% ../nbs/11_decoding.ipynb #c023
+# %% ../nbs/11_decoding.ipynb #c025
 class _Beams(NamedTuple):
     tokens: Tensor  # (documents, beams, length), with the start token
     totals: Tensor  # (documents, beams): log-probabilities, best first
@@ -165,12 +176,14 @@ def _first_beams(documents: int, beams: int, start: int) -> _Beams:
     tokens = torch.full((documents, beams, 1), start)
     return _Beams(tokens, totals, parents=torch.zeros(documents, beams, dtype=torch.long))
 
-# %% ../nbs/11_decoding.ipynb #c025
+# %% ../nbs/11_decoding.ipynb #c027
 def _best_candidates(live: _Beams, log_probabilities: Tensor) -> _Beams:
     log_probabilities = log_probabilities.float()
     _, beams, vocabulary = log_probabilities.shape
-    best = log_probabilities.add_(live.totals[..., None].to(log_probabilities.device)).flatten(1).topk(2 * beams)
-    both = torch.stack([best.values.view(torch.int32), best.indices.int()]).cpu()  # a step's one read from a GPU
+    totals, places = top(
+        log_probabilities.add_(live.totals[..., None].to(log_probabilities.device)).flatten(1), 2 * beams
+    )
+    both = torch.stack([totals.view(torch.int32), places.int()]).cpu()  # a step's one read from a GPU
     totals, places = both[0].view(torch.float32), both[1].long()
     parents, new_tokens = places // vocabulary, places % vocabulary
     beginnings = live.tokens.take_along_dim(parents[..., None], dim=1)
@@ -186,7 +199,7 @@ def _going_on(candidates: _Beams, end: int, beams: int) -> _Beams:
         candidates.parents.gather(1, chosen),
     )
 
-# %% ../nbs/11_decoding.ipynb #c027
+# %% ../nbs/11_decoding.ipynb #c029
 class _Results:
     def __init__(self, config: SearchConfig) -> None:
         self.config = config
@@ -209,7 +222,7 @@ class _Results:
         competing = [*self.finished, self.leader] if leader_competes else self.finished
         return max(competing, key=lambda hypothesis: hypothesis.score)
 
-# %% ../nbs/11_decoding.ipynb #c029
+# %% ../nbs/11_decoding.ipynb #c031
 def search(
     decoder: Decoder,
     documents: int,
@@ -243,7 +256,7 @@ def search(
             decoder.keep(kept.to(device))
     return [found.best() for found in results]
 
-# %% ../nbs/11_decoding.ipynb #c033
+# %% ../nbs/11_decoding.ipynb #c035
 def beam_search(
     model: Bass,
     inputs: Sequence[ModelInput],

@@ -125,6 +125,13 @@ class History:
         self.buffer[:, :, :, start : self.length] = added
         return KeysValues(self.buffer[0, :, :, : self.length], self.buffer[1, :, :, : self.length], new.mask)
 
+    def keep_tokens(self, places: Tensor) -> None:
+        """Forget all but the tokens at `places` (batch, tokens)."""
+        assert self.buffer is not None
+        self.length = places.shape[1]
+        for row, kept in enumerate(places):
+            self.buffer[:, row, :, : self.length] = self.buffer[:, row].index_select(2, kept)
+
 # %% ../nbs/07_layers.ipynb #c017
 class DecoderLayer(nn.Module):
     """Self-attention; text and graph attention, fused; feed-forward."""

@@ -8,7 +8,6 @@ __all__ = ['Summary', 'Summarizer']
 # %% ../nbs/12_summarizer.ipynb #c003
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from copy import deepcopy
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
@@ -19,15 +18,17 @@ from safetensors import SafetensorError
 
 from .alignment import InputConfig, ModelInput, Reader, most_tokens
 from .data.cleaning import CLEANINGS, warn_unless_latin
-from .decoding import Hypothesis, SearchConfig, beam_search, packed_weights
+from .decoding import Hypothesis, SearchConfig, beam_search
 from .model import Bass
 from .support.devices import choose_device
-from .support.errors import BassError, check_name
+from .support.errors import BassError
+from .support.families import load_checkpoint
 from .support.model_files import find_summarizer, generation_config, search_settings, upload, write_card
+from .support.precision import Narrowed, choose_precision, remap
 from .support.pretrained import load_tokenizer, quietly
 from .support.progress import warn_once
 from .support.storage import flush, versioned, with_absent, write_json, writing
-from .systems import build_model, tokenizer_name
+from .systems import around_bart, tokenizer_name
 
 _log = logging.getLogger(__name__)
 
@@ -60,10 +61,7 @@ def _saved(folder: Path, settings: dict[str, Any]) -> tuple[Bass, Any, SearchCon
 
 # %% ../nbs/12_summarizer.ipynb #c009
 def _bart(name: str) -> tuple[Bass, Any, SearchConfig, dict[str, Any]]:
-    model = build_model("rts2s", init=name, window="own")  # so that no random positions are added
-    model.config.max_input_tokens, model.config.window = min(model.config.window, most_tokens(in_windows=False)), 0
-    if model.config.pretrained != "both":
-        raise BassError(f"'{name}' has no trained decoder, so it cannot summarize until it is trained: see `bass run`.")
+    model = around_bart(load_checkpoint(name))
     generation = generation_config(name)
     model.config.first_token_id = generation.forced_bos_token_id
     warn_once(f"{name} has no trained graph layers, so it reads the text alone and needs no parser.")
@@ -90,8 +88,9 @@ class Summarizer:
         precision: str = "fp32",
         **reading: Any,
     ) -> None:
-        check_name("precision", precision, ("fp32", "bf16"))
-        self.model, self.precision = model.to(choose_device(device)).eval(), precision
+        self.model = model.to(choose_device(device)).eval()
+        self.precision = choose_precision(precision, model.device)
+        self._narrowed = Narrowed()
         self.tokenizer, self.search = tokenizer, search or SearchConfig()
         self.trained_on: dict[str, Any] | None = None  # a run records its dataset's name and fingerprint here
         if reading.get("read") == "windows":
@@ -130,11 +129,14 @@ class Summarizer:
             raise BassError("The batch size must be at least 1.")
         if self.config.read == "windows":  # the keys and values of one long document can take gigabytes
             batch_size = min(batch_size, most_tokens(in_windows=True) // self.config.max_tokens)
-        model = self.model if self.precision == "fp32" else deepcopy(self.model).bfloat16()
-        config, packed, waiting = self.search.changed(**search), packed_weights(model), iter(inputs)
+        for found in self._hypotheses(inputs, batch_size, **search):
+            yield as_summary(found, self.tokenizer)
+
+    def _hypotheses(self, inputs: Iterable[ModelInput], batch_size: int = 1, **search: Any) -> Iterator[Hypothesis]:
+        model, packed = self._narrowed(self.model, self.precision)
+        config, waiting = self.search.changed(**search), iter(inputs)
         while batch := list(islice(waiting, batch_size)):
-            for found in beam_search(model, batch, config, packed, self.tokenizer):
-                yield as_summary(found, self.tokenizer)
+            yield from beam_search(model, batch, config, packed, self.tokenizer)
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Save the weights in safetensors, with the tokenizer, all settings and a model card."""
@@ -157,16 +159,23 @@ class Summarizer:
 
     @classmethod
     def from_pretrained(
-        cls, folder: str | Path = _UNTRAINED, device: str | None = None, precision: str = "fp32", **reading: Any
+        cls, folder: str | Path = _UNTRAINED, device: str | None = None, precision: str | None = None, **reading: Any
     ) -> "Summarizer":
         """Load a saved summarizer, a run's checkpoint or any BART summarizer, from a folder or from the Hub.
 
         `reading` replaces saved fields of `InputConfig`, as in `parser="fast"` or `read="windows"`.
+        `precision` is "fp32" for a model of ours and "auto" for a BART summarizer, unless it is given.
         """
         found = find_summarizer(folder)
         model, tokenizer, search, saved = _saved(*found) if found else _bart(str(folder))
         if reading.get("read", saved["read"]) != saved["read"] and "windows" in (reading["read"], saved["read"]):
             saved = saved | {"max_tokens": most_tokens(True) if reading["read"] == "windows" else model.config.window}
+        precision = precision or ("fp32" if found else "auto")
         summarizer = cls(model, tokenizer, search=search, device=device, precision=precision, **saved | reading)
-        summarizer.trained_on = found[1].get("trained_on") if found else None
+        if found:
+            summarizer.trained_on = found[1].get("trained_on")
+        else:  # narrowed now, before anyone can have changed its weights
+            summarizer._narrowed(
+                model, summarizer.precision, lambda: remap(model, around_bart(load_checkpoint(str(folder))))
+            )
         return summarizer

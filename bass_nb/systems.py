@@ -16,7 +16,14 @@ from .alignment import most_tokens
 from .layers import BassConfig
 from .model import Bass
 from .support.errors import BassError, check_name
-from .support.families import Family, PretrainedDecoder, copy_encoder, family_of, load_checkpoint
+from bass_nb.support.families import (
+    Family,
+    PretrainedDecoder,
+    bart_decoder_weights,
+    copy_encoder,
+    family_of,
+    load_checkpoint,
+)
 
 #: The five systems, and what each has for a graph: `phrases`, `tokens` or `none`.
 SYSTEMS = {"bass": "phrases", "exrts2s": "tokens", "rts2s": "none", "robertas2s": "none", "transs2s": "none"}
@@ -84,6 +91,17 @@ def _from_checkpoint(system: str, checkpoint: Any, max_tokens: int, settings: di
     return model
 
 # %% ../nbs/09_systems.ipynb #c015
+def around_bart(bart: Any) -> Bass:
+    """The system without a graph side, sharing the weights of a `BartForConditionalGeneration`."""
+    tokens = min(bart.config.max_position_embeddings, most_tokens(in_windows=False))
+    with torch.device("meta"):
+        model = Bass(_config("rts2s", bart.config, tokens, {"pretrained": "both"}))
+    model.load_state_dict(
+        bart.model.encoder.state_dict(prefix="text_encoder.") | bart_decoder_weights(bart), assign=True
+    )
+    return model.eval()
+
+# %% ../nbs/09_systems.ipynb #c017
 def build_model(system: str = "bass", init: str | None = None, max_tokens: int = 1024, **settings: Any) -> Bass:
     """One of the five systems, in evaluation mode. `settings` are fields of `BassConfig`, such as `propagation`.
 

@@ -7,6 +7,7 @@ __all__ = ['main']
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c003
 import atexit
+import gc
 import io
 import json
 import re
@@ -14,6 +15,8 @@ import shutil
 import sys
 import tempfile
 import textwrap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -233,6 +236,17 @@ def _with_standard_input(sources: list[str] | None) -> list[str]:
     return [str(copy) if name == "-" else name for name in sources]
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c023
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+        atexit.register(gc.unfreeze)  # or compiled libraries report leaks
+
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c025
 @app.command("summarize")
 def _summarize(
     sources: Annotated[
@@ -260,7 +274,10 @@ def _summarize(
     max_tokens: int | None = None,
     batch_size: int = 8,
     device: Device = None,
-    precision: Annotated[str, Option(help="fp32, or bf16 for a GPU.")] = "fp32",
+    precision: Annotated[
+        str | None,
+        Option(help="fp32, bf16, int8 or auto. Default: fp32 for a model of ours, auto for a BART summarizer."),
+    ] = None,
     part: Annotated[str, Option(metavar="K/N", help="Do only the Kth of N equal shares of the documents.")] = "1/1",
     text_column: Column = None,
     summary_column: Column = None,
@@ -268,6 +285,7 @@ def _summarize(
 ) -> None:
     """Summarize documents."""
     from bass_nb.data.corpus import CorpusConfig
+    from bass_nb.support.model_files import find_summarizer
 
     sources = _with_standard_input(sources)
     page, corpus = out or Path("explanation.html"), CorpusConfig(text_column, summary_column, id_column)
@@ -279,9 +297,11 @@ def _summarize(
         raise BassError("--id chooses the document for --explain.")
     if not (share := re.fullmatch(r"(\d+)/(\d+)", part)):
         raise BassError(f"--part takes K/N, such as 2/8, not '{part}'.")
-
-    from bass_nb.runs.bulk import summarize
-    from bass_nb.summarizer import Summarizer
+    check_name("precision", precision or "auto", ("fp32", "bf16", "int8", "auto"))
+    find_summarizer(model)  # a wrong name is refused before torch is loaded
+    with _without_collecting():
+        from bass_nb.runs.bulk import summarize
+        from bass_nb.summarizer import Summarizer
 
     summarizer = Summarizer.from_pretrained(model, device, precision, **_given(parser=parser, read=read))
     summarizer.search = summarizer.search.changed(
@@ -294,7 +314,7 @@ def _summarize(
         print(f"Error: {fault}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c025
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c027
 @app.command("score")
 def _score(
     files: Annotated[list[Path], Argument(metavar="SUMMARIES.jsonl [OTHER.jsonl]...", help="Joined by id.")],
@@ -331,7 +351,7 @@ def _score(
     )
     print(format_scores(scores, "json" if as_json else form))
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c027
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c029
 @app.command("ablate")
 def _ablate(
     data: Annotated[str, Option(help=_CORPUS)],
@@ -354,7 +374,7 @@ def _ablate(
     found = ablate(_experiment(config, changes, False), data, out, results, only, source, bertscore, workers)
     print(format_scores(found, form, ablation_tables(found)))
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c029
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c031
 def main() -> None:
     """The `bass` command."""
     from bass_nb.support.progress import show_progress

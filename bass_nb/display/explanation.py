@@ -18,7 +18,6 @@ from ..alignment import ModelInput, Reader, collate
 from ..attention import Attention, KeysValues, Source
 from ..data.cleaning import CLEANINGS
 from ..data.corpus import Document, Fault
-from ..decoding import beam_search
 from ..model import Bass
 from ..parsers.annotation import Parse
 from ..parsers.universal import from_conllu
@@ -90,8 +89,9 @@ def explain(summarizer: Summarizer, document: str | Document | Parse, **search: 
     if not model.config.reads_graph:
         raise BassError("Only BASS attends to a graph of phrases, and this model has no trained graph layers.")
     parsed = _parsed(document, reader)
-    item, (_, graph, alignment) = reader.encode(parsed), reader.aligned(parsed)
-    (found,) = beam_search(model, [item], summarizer.search.changed(**search), tokenizer=tokenizer)
+    ids, graph, alignment = reader.aligned(parsed)
+    item = reader._augmented(ids, graph, alignment, None)
+    (found,) = summarizer._hypotheses([item], **search)
     weights, places = _node_weights(model, item, found.tokens), _word_places(found.tokens, tokenizer)
     before, after = (
         np.array([stage[word].mean(0) for word in places]).reshape(-1, stage.shape[1]) for stage in weights

@@ -41,3 +41,15 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 def attention_for_changing_shapes() -> AbstractContextManager[Any]:
     """A context in which attention uses any kernel but cuDNN's."""
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+# %% ../../nbs/toolkit/support/11_devices.ipynb #c010
+def top(scores: torch.Tensor, k: int, block: int = 256) -> tuple[torch.Tensor, torch.Tensor]:
+    """The values and indices of `scores.topk(k)`, for a matrix."""
+    blocks = scores.shape[1] // block
+    if not scores.is_cpu or blocks <= k:
+        return scores.topk(k)
+    best = scores[:, : blocks * block].unflatten(1, (blocks, block)).amax(2).topk(k).indices
+    rest = torch.arange(blocks * block, scores.shape[1]).expand(len(scores), -1)
+    places = torch.cat([(best[..., None] * block + torch.arange(block)).flatten(1), rest], dim=1)
+    values, among = scores.gather(1, places).topk(k)
+    return values, places.gather(1, among)

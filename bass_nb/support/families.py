@@ -55,13 +55,17 @@ class PretrainedDecoder:
     lacks: tuple[str, ...] = ()  # parts of our decoder layer that stay random
 
 # %% ../../nbs/toolkit/support/05_families.ipynb #c010
+def _renamed(name: str, renames: Mapping[str, str]) -> str:
+    for old, new in renames.items():
+        name = name.replace(old, new)
+    return name
+
+
 def _copy(target: nn.Module, source: nn.Module, renames: Mapping[str, str] | None = None) -> None:
     """Copy every weight of `source`; one that has no place in `target` is an error."""
     ours = target.state_dict()
     for name, weight in source.state_dict().items():
-        for old, new in (renames or {}).items():
-            name = name.replace(old, new)
-        ours[name][: len(weight)] = weight
+        ours[_renamed(name, renames or {})][: len(weight)] = weight
 
 
 def copy_encoder(target: nn.Module, source: nn.Module) -> None:
@@ -108,12 +112,18 @@ _BART_NAMES = {
 }
 
 
-def _copy_bart_decoder(model: Any, bart: Any) -> None:
+def bart_decoder_weights(bart: Any) -> dict[str, torch.Tensor]:
+    """A BART model's decoder, under our names. Nothing is copied."""
     decoder = bart.model.decoder
-    _copy(model.decoder_layers, decoder.layers, _BART_NAMES)
-    _copy(model.decoder_input.norm, decoder.layernorm_embedding)
-    model.decoder_input.positions.weight.copy_(decoder.embed_positions.weight[2:])
-    model.decoder_output.bias.copy_(bart.final_logits_bias[0])
+    weights = {f"decoder_layers.{_renamed(name, _BART_NAMES)}": w for name, w in decoder.layers.state_dict().items()}
+    weights |= decoder.layernorm_embedding.state_dict(prefix="decoder_input.norm.")
+    weights["decoder_input.positions.weight"] = decoder.embed_positions.weight[2:].detach()
+    return weights | {"decoder_output.bias": bart.final_logits_bias[0]}
+
+
+def _copy_bart_decoder(model: Any, bart: Any) -> None:
+    for name, weight in bart_decoder_weights(bart).items():
+        model.get_parameter(name).copy_(weight)
 
 # %% ../../nbs/toolkit/support/05_families.ipynb #c016
 def _roberta_decoder_settings(roberta: Any) -> dict[str, Any]:

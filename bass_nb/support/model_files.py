@@ -8,56 +8,65 @@ __all__ = []
 # %% ../../nbs/toolkit/support/09_model_files.ipynb #c003
 import json
 import textwrap
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError
-from transformers import GenerationConfig, PreTrainedConfig
+from huggingface_hub.errors import HFValidationError
 
 from .errors import BassError
 from .pretrained import only_local
 from .storage import read_versioned
 
 # %% ../../nbs/toolkit/support/09_model_files.ipynb #c005
+def _model_type(folder: Path) -> str | None:
+    try:
+        return json.loads((folder / "config.json").read_bytes())["model_type"]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
+
+
 def _no_summarizer(name: str | Path) -> BassError:
     hint = f" Did you mean {Path(name, 'model')}?" if Path(name, "model/summarizer.json").is_file() else ""
     return BassError(f"{name} holds no saved summarizer.{hint}")
 
 
-def _from_hub(name: str) -> Path | None:
-    local = only_local(name)
+def _from_hub(name: str) -> Path:
+    fetch = partial(huggingface_hub.hf_hub_download, name, local_files_only=(local := only_local(name)))
     try:
-        huggingface_hub.hf_hub_download(name, "summarizer.json", local_files_only=local)
-        return Path(huggingface_hub.snapshot_download(name, local_files_only=local))
-    except EntryNotFoundError:
-        return None
+        folder = Path(fetch("config.json")).parent
+        if _model_type(folder) == "bass":
+            huggingface_hub.snapshot_download(name, local_files_only=local)
     except HFValidationError as error:
         raise _no_summarizer(name) from error
     except OSError as error:
         raise BassError(f"'{name}' is no folder, and the Hub does not serve a model of that name.") from error
+    return folder
 
 # %% ../../nbs/toolkit/support/09_model_files.ipynb #c007
 def find_summarizer(name: str | Path) -> tuple[Path, dict[str, Any]] | None:
-    """The folder of the weights and the settings that go with them; None if this is somebody else's checkpoint."""
+    """The folder of the weights and the settings that go with them; None if this is a BART checkpoint."""
     folder = Path(name)
     if not folder.is_dir():
         if isinstance(name, Path) or not name.strip("./") or Path(folder.parts[0]).exists():
             raise _no_summarizer(name)
-        if not (downloaded := _from_hub(name)):
-            return None
-        folder = downloaded
+        folder = _from_hub(name)
     if (folder / "summarizer.json").is_file():
         return folder, read_versioned(folder / "summarizer.json", "model")
     if (folder / "complete").is_file() and (run := folder.resolve().parents[1] / "run.json").is_file():
         return folder, read_versioned(run, "run")
-    if (folder / "config.json").is_file() and '"bass"' not in (folder / "config.json").read_text("utf-8"):
+    if (kind := _model_type(folder)) == "bart":
         return None
+    if kind not in (None, "bass"):
+        raise BassError(f"'{name}' is a {kind} model. Only BART's have a trained decoder that we can summarize with.")
     raise _no_summarizer(name)
 
 # %% ../../nbs/toolkit/support/09_model_files.ipynb #c009
 def generation_config(name: str) -> Any:
     """A checkpoint's generation settings. Older ones keep them among the model's own."""
+    from transformers import GenerationConfig, PreTrainedConfig  # slow, and not needed to refuse a name
+
     try:
         return GenerationConfig.from_pretrained(name, local_files_only=only_local(name))
     except OSError:

@@ -14,29 +14,40 @@ import torch.nn.functional as F
 from torch import Tensor
 
 # %% ../../nbs/toolkit/support/06_packing.ipynb #c005
-class _PackedLinear(torch.overrides.TorchFunctionMode):
+class PackedLinear:
+    """`F.linear` with these weights, packed, in float32 or bfloat16."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype = torch.float32) -> None:
+        self.weight, self.bias = weight.to(dtype), None if bias is None else bias.to(dtype)
+
+    def __call__(self, states: Tensor) -> Tensor:
+        rows = states.numel() // states.shape[-1]
+        if rows <= 128 and not self.weight.is_mkldnn:  # more rows are an encoder's, which uses each matrix once
+            self.weight = torch.ops.mkldnn._reorder_linear_weight(self.weight, rows)
+        narrow = states.to(self.weight.dtype)
+        return torch.ops.mkldnn._linear_pointwise(narrow, self.weight, self.bias, "none", [], "").float()
+
+# %% ../../nbs/toolkit/support/06_packing.ipynb #c007
+class _Packing(torch.overrides.TorchFunctionMode):
     def __init__(self) -> None:
-        self.packed: dict[Tensor, Tensor] = {}
+        self.layers: dict[Tensor, PackedLinear] = {}
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is not F.linear or kwargs or args[0].dtype != torch.float32:
             return function(*args, **kwargs or {})
         states, weight, bias = args[0], args[1], args[2] if len(args) > 2 else None
-        rows = states.numel() // states.shape[-1]
-        if rows <= 128:  # more rows than that are an encoder's, which uses each matrix once
-            if weight not in self.packed:
-                self.packed[weight] = torch.ops.mkldnn._reorder_linear_weight(weight, rows)
-            weight = self.packed[weight]
-        return torch.ops.mkldnn._linear_pointwise(states, weight, bias, "none", [], "")
+        if (layer := self.layers.get(weight)) is None:
+            layer = self.layers[weight] = PackedLinear(weight, bias)
+        return layer(states)
 
-# %% ../../nbs/toolkit/support/06_packing.ipynb #c007
+# %% ../../nbs/toolkit/support/06_packing.ipynb #c009
 def packed_weights(model: Any) -> AbstractContextManager[Any]:
     """A reusable context with faster linear layers on x86 CPUs. It keeps copies: make a new one if weights change."""
     usable = model.device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
     on_x86 = torch.backends.cpu.get_cpu_capability().startswith("AVX")
-    return _PackedLinear() if usable and on_x86 and not torch.is_autocast_enabled("cpu") else nullcontext()
+    return _Packing() if usable and on_x86 and not torch.is_autocast_enabled("cpu") else nullcontext()
 
-# %% ../../nbs/toolkit/support/06_packing.ipynb #c011
+# %% ../../nbs/toolkit/support/06_packing.ipynb #c013
 class _OneDNNLinear(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if function is not F.linear or kwargs or args[0].dtype != torch.float32:

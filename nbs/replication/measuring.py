@@ -47,9 +47,10 @@ def scored(documents: Sequence[Document], summaries: Sequence[Any]) -> list[dict
     ]
 
 
-def with_interval(test: dict[str, Any]) -> str:
+def with_interval(test: dict[str, Any], digits: int = 1) -> str:
     """A difference and its 95% interval."""
-    return "{:+.1f} ({:+.1f} to {:+.1f})".format(test["mean"], *test["interval"])
+    mean, low, high = (f"{value:+.{digits}f}" for value in (test["mean"], *test["interval"]))
+    return f"{mean} ({low} to {high})"
 
 
 def gum_documents() -> list[Path]:
