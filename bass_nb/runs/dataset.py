@@ -143,12 +143,11 @@ class Split(Sequence[ModelInput]):
 
     def _read(self, index: int, columns: list[str]) -> dict[str, Any]:
         with open_shard(self.shards[self._shard[index]]) as file:
-            stored = [name for name in columns if name in file.schema_arrow.names]  # older shards have no `words`
             group, row = 0, int(self._row[index])
             while row >= (rows := file.metadata.row_group(group).num_rows):
                 group, row = group + 1, row - rows
-            table = file.read_row_group(group, stored, use_threads=False)
-        return {name: table[name][row] for name in stored}
+            table = file.read_row_group(group, columns, use_threads=False)
+        return {name: table[name][row] for name in table.column_names}  # older shards have no `words`
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c017
 class PreparedDataset:

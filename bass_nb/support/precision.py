@@ -44,6 +44,7 @@ def choose_precision(name: str, device: torch.device) -> str:
 class _Narrow(nn.Module):
     def __init__(self, narrow: Narrowing, weight: Tensor, bias: Tensor | None, first: nn.Module | None = None) -> None:
         super().__init__()
+        self.weight = weight  # some encoders ask for its type
         self.bias = torch.zeros(len(weight)) if bias is None else bias.detach().clone()
         self.layer, self.first = narrow(weight, self.bias), first or nn.Identity()
 
