@@ -166,9 +166,11 @@ def train(config: str | Path | Experiment, data: str | Path, out: str | Path, ca
     tokenizer = load_tokenizer(tokenizer_name(experiment.model.init))
     experiment = resumed(experiment, out / "run.json", "run")
     experiment = replace(experiment, input=as_begun(experiment.input, dataset.folder / "dataset.json", "dataset"))
-    dataset.check_fits(experiment.input, tokenizer, experiment.model.reads_graph)
-    of_the_data = {"cleaning": dataset.config.cleaning, "parser_revision": dataset.config.parser_revision}
+    if experiment.input.special_tokens != (marks := dataset.config.special_tokens):
+        _log.warning(f"Warning: {data} was prepared with the {marks} start token and cut, so the model takes those.")
+    of_the_data = {name: getattr(dataset.config, name) for name in ("cleaning", "parser_revision", "special_tokens")}
     experiment = load_experiment(experiment, {"input": of_the_data})
+    dataset.check_fits(experiment.input, tokenizer, experiment.model.reads_graph)
     is_main = int(os.environ.get("RANK", 0)) == 0
     if is_main and _is_shorter(out, experiment):
         _check_data(out, dataset)  # before anything is moved
