@@ -18,7 +18,7 @@ class PackedLinear:
     """`F.linear` with these weights, packed, in float32 or bfloat16."""
 
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype = torch.float32) -> None:
-        self.weight, self.bias = weight.to(dtype), None if bias is None else bias.to(dtype)
+        self.weight, self.bias = weight.to(dtype).contiguous(), None if bias is None else bias.to(dtype)
 
     def __call__(self, states: Tensor) -> Tensor:
         rows = states.numel() // states.shape[-1]
