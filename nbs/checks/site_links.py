@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+import nbformat
 from bs4 import BeautifulSoup
 
 import bass_nb
@@ -38,6 +39,11 @@ listed = {
     for link in pages[ROOT / "_docs/index.html"].select("a.sidebar-link[href]")
 }
 faults += [f"{path.name} is not in the sidebar" for path in pages if path not in listed and path.name != "valve.html"]
+
+# nbdev takes a page's title and subtitle from its first cell, and drops whatever else is in it.
+for path in (ROOT / "nbs").rglob("*.ipynb"):
+    if nbformat.read(path, 4).cells[0].source.count("\n\n") > 1:
+        faults.append(f"{path.name}: the first cell holds more than a title and a subtitle")
 
 for address in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / "README.md").read_text()):
     if not (ROOT / address).exists():
