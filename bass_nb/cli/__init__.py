@@ -222,10 +222,7 @@ def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: 
     print(f"Explanation: {out}", file=sys.stderr)
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c021
-def _with_standard_input(sources: list[str] | None) -> list[str]:
-    if not sources and sys.stdin.isatty():
-        raise BassError("Name a FILE to summarize, or pipe a text in.")
-    sources = sources or ["-"]
+def _with_standard_input(sources: list[str]) -> list[str]:
     if missing := [name for name in sources if name != "-" and not name.startswith("hf:") and not Path(name).exists()]:
         raise BassError(f"{missing[0]}: no such file or folder.")
     if "-" not in sources:
@@ -287,7 +284,9 @@ def _summarize(
     from bass_nb.data.corpus import CorpusConfig
     from bass_nb.support.model_files import find_summarizer
 
-    sources = _with_standard_input(sources)
+    sources = sources or ([] if sys.stdin.isatty() else ["-"])
+    if not sources:
+        raise BassError("Name a FILE to summarize, or pipe a text in.")
     page, corpus = out or Path("explanation.html"), CorpusConfig(text_column, summary_column, id_column)
     if explain and (
         len(sources) > 1 or split or page.suffix.lower() != ".html" or page.resolve() == Path(sources[0]).resolve()
@@ -298,6 +297,7 @@ def _summarize(
     if not (share := re.fullmatch(r"(\d+)/(\d+)", part)):
         raise BassError(f"--part takes K/N, such as 2/8, not '{part}'.")
     check_name("precision", precision or "auto", ("fp32", "bf16", "int8", "auto"))
+    sources = _with_standard_input(sources)
     find_summarizer(model)  # a wrong name is refused before torch is loaded
     with _without_collecting():
         from bass_nb.runs.bulk import summarize
