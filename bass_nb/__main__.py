@@ -6,7 +6,30 @@
 __all__ = []
 
 # %% ../nbs/toolkit/cli/2_main.ipynb #c003
+import atexit
+import os
+import sys
+
 from bass_nb.cli import main
 
-if __name__ == "__main__" and "__file__" in globals():
-    main()
+
+def command() -> None:
+    """`main`, for a process that does nothing else."""
+    status = None
+
+    @atexit.register
+    def leave_at_once() -> None:
+        if status == 0 and sys.argv[1:2] == ["summarize"]:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(0)
+
+    try:
+        main()
+    except SystemExit as ending:
+        status = ending.code
+        raise
+
+
+if __name__ == "__main__" and "__file__" in globals():  # a notebook has no `__file__`
+    command()
