@@ -52,6 +52,14 @@ class FusedLayer(nn.Module):
         self.cross_output = narrow(*_through_fusion(layer)) if has_graph else narrow(output.weight, output.bias)
         self.own_output, self.up, self.down = (narrow(p.weight, p.bias) for p in (own.output, forward.up, forward.down))
 
+    def pack(self) -> None:
+        """Use each linear layer once, as a step would, so that it packs its weights."""
+        row = torch.zeros(5, self.norms[0][0][0])
+        for linear in (self.own_input, self.own_output, self.cross_input):
+            linear(row)
+        self.cross_output(row.repeat(1, len(self.sides)))
+        self.down(self.up(row))
+
     def project(self, *sources: Any) -> list[Any]:
         projected = [side.project(source) for side, source in zip(self.sides, sources, strict=False)]
         return [p._replace(keys=p.keys.to(self.cache), values=p.values.to(self.cache)) for p in projected]

@@ -40,7 +40,7 @@ class Int8Linear:
 
     def __init__(self, weight: Tensor, bias: Tensor, largest: int = 127) -> None:
         self.matrix, self.scales, sums = _rounded(weight, largest)
-        self.bias = bias
+        self.bias = bias.detach().clone()
         self.zeros, self.correction = torch.zeros(len(weight), dtype=torch.long), -128 * sums
 
     def __call__(self, states: Tensor) -> Tensor:

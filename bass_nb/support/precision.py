@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/toolkit/support/14_precision.ipynb #c003
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from functools import partial
@@ -68,8 +69,11 @@ def _narrow_copy(model: Any, narrow: Narrowing, halfway: Callable[[], None]) -> 
             side.key, side.value = (_Narrow(narrow, part.weight, part.bias) for part in (side.key, side.value))
     output = copy.decoder_output
     copy.decoder_output = _Narrow(narrow, copy.get_input_embeddings().weight, output.bias, output.transform)
-    halfway()
-    _replace_linear_layers(copy, narrow)
+    with ThreadPoolExecutor(1) as aside:  # oneDNN packs on one core, which leaves the others for the rest
+        packing = aside.map(torch.no_grad()(FusedLayer.pack), copy.decoder_layers)
+        halfway()
+        _replace_linear_layers(copy, narrow)
+        list(packing)
     return copy
 
 
