@@ -28,6 +28,7 @@ class _Phrase:
     number: str | None = None  # a numeral of any length, as in "No. 5,123,456"
     is_narrowed: bool = False  # by what follows it, as in "the people who left"
     contrasts: frozenset[str] = frozenset()  # modifiers such as "higher" and "second"
+    quotation: int | None = None  # where the quotation that holds it begins
 
 
 _PRONOUNS = {

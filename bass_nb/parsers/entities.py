@@ -6,6 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/toolkit/parsers/7_entities.ipynb #c003
+import re
+from bisect import bisect
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -23,9 +25,15 @@ def _facts(phrase: _Phrase) -> dict[Hashable, set[Hashable]]:
     facts: dict[Hashable, set[Hashable]] = {("contrasts", phrase.noun): {phrase.contrasts}}
     if phrase.kind == "name":
         facts["name"] = {phrase.noun, *phrase.modifiers}
+        if phrase.modifiers:
+            facts["first names", phrase.noun] = {*phrase.modifiers}
     if phrase.number:
         facts["number"] = {phrase.number}
     return facts
+
+
+def _above(phrase: _Phrase) -> Place:
+    return phrase.mention.sentence, phrase.governor
 
 
 @dataclass(eq=False)
@@ -46,7 +54,7 @@ class _Groups:
         self.of: dict[Place, _Group] = {}
         for place, phrase in phrases.items():
             is_nested = phrase.relation.startswith("nmod")
-            self.of[place] = _Group({place}, {(place[0], phrase.governor)} if is_nested else set(), _facts(phrase))
+            self.of[place] = _Group({place}, {_above(phrase)} if is_nested else set(), _facts(phrase))
 
     def join(self, first: Place, second: Place) -> bool:
         """Make one group of two, if they agree."""
@@ -60,49 +68,71 @@ class _Groups:
         return self.of[first] is self.of[second]
 
 # %% ../../nbs/toolkit/parsers/7_entities.ipynb #c009
+def _is_weak_pronoun(earlier: _Phrase, later: _Phrase) -> bool:
+    if later.noun in ("it", "they"):
+        is_bound = later.relation.startswith(("nsubj", "nmod:poss", "reflexive"))
+        in_one_sentence = earlier.mention.sentence == later.mention.sentence
+        return not (is_bound and in_one_sentence and earlier.relation.startswith("nsubj"))
+    if later.noun in ("i", "we") and earlier.quotation != later.quotation:
+        return True
+    return earlier.kind not in ("name", "pronoun")
+
+# %% ../../nbs/toolkit/parsers/7_entities.ipynb #c011
 def _is_weak(earlier: _Phrase, later: _Phrase) -> bool:
-    distance = later.mention.sentence - earlier.mention.sentence
-    if later.noun in ("it", "they") and later.kind == "pronoun":
-        is_prominent = earlier.kind == "pronoun" or earlier.relation.startswith("nsubj")
-        return distance > 0 or not (is_prominent or later.relation == "nmod:poss")
     if later.kind == "pronoun":
-        return earlier.kind not in ("name", "pronoun")
-    if earlier.noun != later.noun or later.kind == "name" or (later.number and later.number == earlier.number):
+        return _is_weak_pronoun(earlier, later)
+    if earlier.kind == "pronoun":
+        return True
+    if earlier.noun != later.noun:
+        return not (later.relation == "appos" and (earlier.mention.sentence, earlier.mention.head) == _above(later))
+    if later.number and later.number == earlier.number:
         return False
+    if later.kind == "name":
+        return not (later.modifiers <= earlier.modifiers or (earlier.kind == "name" and not earlier.modifiers))
     if later.is_narrowed or later.owner:
         return not (later.owner and later.owner == earlier.owner)
     if later.kind == "bare":
-        return later.plural or not later.modifiers or earlier.is_narrowed
-    return distance > 4 and not later.modifiers
+        return later.plural or earlier.is_narrowed or (not later.modifiers and earlier.kind != "bare")
+    return later.mention.sentence - earlier.mention.sentence > 4 and not later.modifiers
 
-# %% ../../nbs/toolkit/parsers/7_entities.ipynb #c011
+# %% ../../nbs/toolkit/parsers/7_entities.ipynb #c013
 def _key(phrase: _Phrase, document: int) -> Hashable | None:
     if phrase.kind == "pronoun":
-        return (document, phrase.noun) if phrase.noun in ("i", "we") else None
+        return (document, phrase.quotation, phrase.noun) if phrase.noun in ("i", "we") else None
     if phrase.number:
         return document, phrase.noun, phrase.number
     if phrase.kind == "name":
         return phrase.noun, phrase.modifiers
     if phrase.kind == "bare":
-        return (phrase.noun, phrase.modifiers, phrase.owner) if phrase.modifiers else None
+        return None if phrase.is_narrowed and not phrase.modifiers else (phrase.noun, phrase.modifiers, phrase.owner)
     return "the", None if phrase.modifiers else document, phrase.noun, phrase.modifiers, phrase.owner
 
-
+# %% ../../nbs/toolkit/parsers/7_entities.ipynb #aa6cc782
 def _links_by_key(phrases: dict[Place, _Phrase], documents: list[int]) -> Iterator[tuple[Place, Place]]:
     latest: dict[Hashable, Place] = {}
     for place, phrase in phrases.items():
-        if (key := _key(phrase, documents[place[0]])) is not None:
+        forms = [phrase, replace(phrase, modifiers=frozenset())] if phrase.kind == "name" else [phrase]
+        for key in filter(None, dict.fromkeys(_key(form, documents[place[0]]) for form in forms)):
             if key in latest and (phrase.number or phrase.kind != "indefinite"):
                 yield latest[key], place
             latest[key] = place
 
-# %% ../../nbs/toolkit/parsers/7_entities.ipynb #c013
+# %% ../../nbs/toolkit/parsers/7_entities.ipynb #6c6e0876
+def _idioms(phrases: dict[Place, _Phrase]) -> set[Place]:
+    things = {phrase.noun for phrase in phrases.values() if phrase.relation.startswith(("nsubj", "obj"))}
+    bare = {place for place, p in phrases.items() if p.kind == "bare" and not (p.modifiers or p.number or p.owner)}
+    return {place for place in bare if phrases[place].noun not in things}
+
+# %% ../../nbs/toolkit/parsers/7_entities.ipynb #32459bd4
 def _candidates(text: str, sentences: Sequence[Sentence]) -> Iterator[tuple[Place, _Phrase]]:
+    marks = [mark for quotation in re.finditer(r'“[^“”]*”|"[^"\n]*"', text) for mark in quotation.span()]
     for number, sentence in enumerate(sentences):
         for phrase in _phrases(text, sentence, number):
             rest = (w for w in sentence.words if w.head == phrase.mention.head and w.relation.startswith("flat"))
             modifiers = phrase.modifiers | {text[word.start : word.end].lower() for word in rest}
-            yield (number, phrase.mention.head), replace(phrase, modifiers=modifiers)
+            passed = bisect(marks, sentence.words[phrase.mention.head].start)
+            quotation = marks[passed - 1] if passed % 2 else None
+            yield (number, phrase.mention.head), replace(phrase, modifiers=modifiers, quotation=quotation)
 
 
 def _chained(parsed: Parse) -> Iterator[list[Place]]:
@@ -118,15 +148,19 @@ def whole_input(parsed: Parse) -> Chunk:
     sentences = tuple(parsed.sentences())
     phrases = dict(_candidates(parsed.text, sentences))
     groups, documents = _Groups(phrases), [chunk.document for chunk in parsed.chunks for _ in chunk.sentences]
+    idioms = _idioms(phrases)
+
+    def is_strong(earlier: Place, later: Place) -> bool:
+        return later not in idioms and not _is_weak(phrases[earlier], phrases[later])
+
     for earlier, later in _links_by_key(phrases, documents):
-        if not _is_weak(phrases[earlier], phrases[later]):
+        if is_strong(earlier, later):
             groups.join(earlier, later)
     for chain in _chained(parsed):
         places = [place for place in chain if place in phrases]
         for number, later in enumerate(places):
             for earlier in reversed(places[:number]):
-                is_strong = parsed.parser == "conllu" or not _is_weak(phrases[earlier], phrases[later])
-                if is_strong and groups.join(earlier, later):
+                if (parsed.parser == "conllu" or is_strong(earlier, later)) and groups.join(earlier, later):
                     break
     members = (sorted(group.heads) for group in dict.fromkeys(groups.of.values()) if len(group.heads) > 1)
     chains = tuple(Chain(tuple(phrases[place].mention for place in places)) for places in members)
