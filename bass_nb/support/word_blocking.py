@@ -18,6 +18,9 @@ from typing import Any
 from torch import Tensor
 
 # %% ../../nbs/toolkit/support/08_word_blocking.ipynb #c005
+_LENGTHENING = "ANY LETTER OR DIGIT"  # no piece is in capitals
+
+
 @lru_cache(maxsize=2)
 def _pieces(tokenizer: Any, vocabulary: int) -> tuple[list[str], dict[str, list[int]]]:
     special, pieces, tokens_of = set(tokenizer.all_special_ids), [""] * vocabulary, defaultdict(list)
@@ -25,6 +28,7 @@ def _pieces(tokenizer: Any, vocabulary: int) -> tuple[list[str], dict[str, list[
         if token < vocabulary and token not in special:
             pieces[token] = tokenizer.convert_tokens_to_string(["a", name])[1:].lower()
             tokens_of[pieces[token]].append(token)
+    tokens_of[_LENGTHENING] = [token for token, piece in enumerate(pieces) if piece[:1].isalnum()]
     return pieces, dict(tokens_of)
 
 # %% ../../nbs/toolkit/support/08_word_blocking.ipynb #c007
@@ -39,6 +43,8 @@ def _repeating(pieces: list[str], n: int) -> Iterator[str]:
             first_piece = word[: ends[bisect(ends, found[place].start())] - found[place].start()]
             for piece in (word, first_piece):
                 yield from (f" {piece}", piece)
+            if in_a_word:
+                yield _LENGTHENING
         if in_a_word and place < len(words) - 1 and before == words[-n:-1] and word.startswith(words[-1]):
             yield word.removeprefix(words[-1])
 
@@ -53,15 +59,11 @@ class WordBlocker:
     def blocked(self, tokens: list[int]) -> list[int]:
         """The tokens that may not follow these."""
         repeating = _repeating([self.pieces[token] for token in tokens], self.n)
-        return [token for piece in repeating for token in self.tokens_of.get(piece, ())]
+        return [token for piece in set(repeating) for token in self.tokens_of.get(piece, ())]
 
     def forbid(self, log_probabilities: Tensor, sequences: Tensor) -> None:
         """Both are of shape (documents, beams, ...)."""
-        places = [
-            (document, beam, token)
-            for document, beams in enumerate(sequences.tolist())
-            for beam, tokens in enumerate(beams)
-            for token in self.blocked(tokens)
-        ]
-        if places:
-            log_probabilities[tuple(map(list, zip(*places, strict=True)))] = -math.inf
+        for document, beams in enumerate(sequences.tolist()):
+            for beam, tokens in enumerate(beams):
+                if blocked := self.blocked(tokens):
+                    log_probabilities[document, beam, blocked] = -math.inf
