@@ -1,4 +1,4 @@
-"""Describe the `bass_nb` on the path, and store a run with it: as_released.py CORPUS. Only released paths are used."""
+"""Describe the `bass_nb` on the path, and store runs with it: as_released.py CORPUS. Only released paths are used."""
 
 import hashlib
 import importlib
@@ -12,6 +12,8 @@ from unittest.mock import patch
 import typer
 
 import bass_nb
+
+ABLATION = {"input.parser": "none", "training.steps": 2, "search.max_tokens": 4}
 
 
 def default_of(value):
@@ -32,7 +34,8 @@ def describe(value):
     if isinstance(value, dict):
         return {"keys": list(value)}
     if inspect.isclass(value):
-        own = [name for name in vars(value) if not name.startswith("_") or name in ("__call__", "__init__", "__new__")]
+        ours = (name for kind in value.__mro__ if kind.__module__.startswith("bass_nb") for name in vars(kind))
+        own = [name for name in ours if not name.startswith("_") or name in ("__call__", "__init__", "__new__")]
         return {"members": {name: describe_member(getattr(value, name)) for name in own}}
     return describe_member(value)
 
@@ -75,13 +78,15 @@ def read_and_written(summarizer, texts):
 
 
 if __name__ == "__main__":
-    from bass_nb.experiment import run
+    from bass_nb.ablation import ablate
+    from bass_nb.experiment import binding_settings, run
     from bass_nb.parsing import read_parse
+    from bass_nb.presets import PRESETS, load_experiment
     from bass_nb.summarizer import Summarizer
 
     assert Path(bass_nb.__file__).is_relative_to(Path.cwd()), "this is not the released code"
     corpus = Path(sys.argv[1])
-    names = [f"bass_nb.{module.name}" for module in pkgutil.iter_modules(bass_nb.__path__) if module.name[0] != "_"]
+    names = [module.name for module in pkgutil.walk_packages(bass_nb.__path__, "bass_nb.") if "._" not in module.name]
     modules = {module.__name__: module for module in map(importlib.import_module, names)}
     texts = [
         "A valve 10 is mounted on a pipe. The valve has an arm.",
@@ -89,9 +94,14 @@ if __name__ == "__main__":
     ]
     read_parse(corpus.parent / "parses/valve.json").save("parse.json")
     released = {
-        "modules": {path: {name: describe(getattr(m, name)) for name in m.__all__} for path, m in modules.items()},
+        "modules": {
+            path: {name: describe(getattr(module, name)) for name in getattr(module, "__all__", ())}
+            for path, module in modules.items()
+        },
+        "presets": {name: binding_settings(preset) for name, preset in PRESETS.items()},
         "commands": commands(),
         "scores": run("smoke", corpus, "run"),
+        "ablation": ablate(load_experiment("smoke", ABLATION), corpus, "ablation", only=["text"], bertscore=False),
         "inputs": stored_inputs("run/dataset"),
         "texts": texts,
         "summaries": read_and_written(Summarizer.from_pretrained("run/model"), texts),

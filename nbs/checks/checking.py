@@ -32,8 +32,14 @@ def chromium(check):
     print(f"Skipped, because Chromium is not on the path: {check}", file=sys.__stderr__)
 
 
-def bass(*arguments):
-    return subprocess.run([sys.executable, "-m", "bass_nb", *map(str, arguments)], capture_output=True, text=True)
+def python(*arguments, **options):
+    """Run Python in a process of its own, with the libraries already imported if `warm.py` is serving."""
+    command = [sys.executable, "-S", Path(__file__).with_name("warm.py"), *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+
+
+def bass(*arguments, **options):
+    return python("-m", "bass_nb", *arguments, **options)
 
 
 def warnings_of(work, *arguments, **options):
