@@ -50,6 +50,7 @@ website:
           - 11_decoding.ipynb
           - 12_summarizer.ipynb
           - 13_evaluation.ipynb
+          - 14_entity.ipynb
           - glossary.ipynb
       - section: Replication
         contents:
@@ -79,6 +80,10 @@ website:
             contents: toolkit/parsers/*.ipynb
           - section: Scoring
             contents: toolkit/scoring/*.ipynb
+          - section: Models
+            contents: toolkit/models/*.ipynb
+          - section: Fast decoding
+            contents: toolkit/fast/*.ipynb
           - section: Runs
             contents: toolkit/runs/*.ipynb
           - section: Display

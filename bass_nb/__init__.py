@@ -10,7 +10,7 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from .support.auto_model import register_lazily
+from .models.auto_model import register_lazily
 from .support.moved import MOVED, MovedModules, new_home
 
 if TYPE_CHECKING:

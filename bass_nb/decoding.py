@@ -5,11 +5,14 @@
 # %% auto #0
 __all__ = ['SearchConfig', 'Hypothesis', 'beam_search']
 
-# %% ../nbs/11_decoding.ipynb #c003
+# %% ../nbs/11_decoding.ipynb #c039
 import math
-from collections.abc import Sequence
+import re
+from bisect import bisect
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from itertools import accumulate
 from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
@@ -19,14 +22,14 @@ from torch import Tensor
 
 from .alignment import ModelInput, collate
 from .attention import KeysValues
+from .fast.packing import packed_weights
 from .layers import History
 from .model import Bass
-from .support.devices import attention_for_changing_shapes, top
+from .models.vocabulary import LENGTHENING, token_pieces
+from .support.devices import attention_for_changing_shapes, if_memory_runs_out, top
 from .support.errors import BassError, check_name
-from .support.packing import packed_weights
-from .support.word_blocking import WordBlocker
 
-# %% ../nbs/11_decoding.ipynb #c005
+# %% ../nbs/11_decoding.ipynb #c041
 @dataclass(frozen=True)
 class SearchConfig:
     """How to search. No run of `block_ngrams` tokens occurs twice; 0 turns that off.
@@ -65,8 +68,10 @@ class SearchConfig:
         """Whether to stop, given the finished scores and the best live log-probability."""
         if self.rules == "early" and len(finished) >= self.beams:
             return True
-        horizon = length if len(finished) >= self.beams else self.max_tokens
-        return max(finished, default=-math.inf) >= self.score(best_live, horizon)
+        if max(finished, default=-math.inf) >= self.score(best_live, self.max_tokens + (self.rules != "study")):
+            return True
+        rank = 1 if self.rules == "study" else self.beams
+        return len(finished) >= self.beams and sorted(finished)[-rank] >= self.score(best_live, length)
 
 # %% ../nbs/11_decoding.ipynb #c007
 class Hypothesis(NamedTuple):
@@ -149,6 +154,43 @@ class CachedDecoder:
                     keys[documents], values[documents], None if mask is None else mask[documents]
                 )
             history.buffer = None if history.buffer is None else history.buffer[:, documents]
+
+# %% ../nbs/11_decoding.ipynb #c043
+def _repeating(pieces: list[str], n: int) -> Iterator[str]:
+    """The pieces that would begin or complete a run of `n` words that the text already has."""
+    text, ends = "".join(pieces), list(accumulate(map(len, pieces)))
+    found = list(re.finditer(r"\w+", text))
+    words, in_a_word = [word[0] for word in found], bool(found) and found[-1].end() == len(text)
+    for place in range(n - 1, len(words)):
+        before, word = words[place - n + 1 : place], words[place]
+        if before == words[len(words) - n + 1 :]:
+            first_piece = word[: ends[bisect(ends, found[place].start())] - found[place].start()]
+            for piece in (word, first_piece):
+                yield from (f" {piece}", piece)
+            if in_a_word:
+                yield LENGTHENING
+        if in_a_word and place < len(words) - 1 and before == words[-n:-1] and word.startswith(words[-1]):
+            yield word.removeprefix(words[-1])
+
+# %% ../nbs/11_decoding.ipynb #c044
+class WordBlocker:
+    """Forbids the tokens that would repeat a run of `n` words."""
+
+    def __init__(self, tokenizer: Any, n: int, vocabulary: int) -> None:
+        self.n = n
+        self.pieces, self.tokens_of = token_pieces(tokenizer, vocabulary)
+
+    def blocked(self, tokens: list[int]) -> list[int]:
+        """The tokens that may not follow these."""
+        repeating = _repeating([self.pieces[token] for token in tokens], self.n)
+        return [token for piece in set(repeating) for token in self.tokens_of.get(piece, ())]
+
+    def forbid(self, log_probabilities: Tensor, sequences: Tensor) -> None:
+        """Both are of shape (documents, beams, ...)."""
+        for document, beams in enumerate(sequences.tolist()):
+            for beam, tokens in enumerate(beams):
+                if blocked := self.blocked(tokens):
+                    log_probabilities[document, beam, blocked] = -math.inf
 
 # %% ../nbs/11_decoding.ipynb #c023
 def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig) -> None:
@@ -256,7 +298,7 @@ def search(
             decoder.keep(kept.to(device))
     return [found.best() for found in results]
 
-# %% ../nbs/11_decoding.ipynb #c035
+# %% ../nbs/11_decoding.ipynb #c048
 def beam_search(
     model: Bass,
     inputs: Sequence[ModelInput],
@@ -278,9 +320,13 @@ def beam_search(
     words = WordBlocker(tokenizer, config.block_words, settings.vocab_size) if config.block_words else None
     marks = Marks(settings.decoder_start_token_id, settings.eos_token_id, settings.first_token_id)
     try:
-        with torch.inference_mode(), packed or packed_weights(model), attention_for_changing_shapes():
-            return search(
-                CachedDecoder(model.eval(), inputs, config.beams), len(inputs), marks, config, model.device, words
-            )
+        with (
+            torch.inference_mode(),
+            packed or packed_weights(model),
+            attention_for_changing_shapes(),
+            if_memory_runs_out("lower --batch-size or --beams, or add --precision bf16"),
+        ):
+            decoder = CachedDecoder(model.eval(), inputs, config.beams)
+            return search(decoder, len(inputs), marks, config, model.device, words)
     finally:
         model.train(was_training)

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['score']
 
-# %% ../nbs/13_evaluation.ipynb #c003
-from collections import defaultdict, deque
+# %% ../nbs/13_evaluation.ipynb #c026
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -15,14 +15,13 @@ from typing import Any
 import numpy as np
 
 from .data.corpus import CorpusConfig
-from .data.summary_files import has_columns, read_together, some_of, source_texts
+from .data.summary_files import some_of
 from .scoring.baselines import BASELINES
-from .scoring.bertscore import load_scorer
-from .scoring.bootstrap import RESAMPLES, holm, intervals, paired_bootstrap
-from .scoring.documents import REFERENCES, Scored, score_documents, system_names, write_documents
+from .scoring.bootstrap import holm, intervals, paired_bootstrap
+from .scoring.documents import REFERENCES, Scored
+from .scoring.files import ScoreOptions, score_files
 from .scoring.metrics import METRICS, ROUGES, STYLES
 from .support.errors import BassError
-from .support.progress import warn_once
 from .support.storage import versioned
 
 # %% ../nbs/13_evaluation.ipynb #c007
@@ -95,35 +94,7 @@ def compare(scored: Mapping[str, Scored], seed: int = 0) -> dict[str, Any]:
         correct(tests)
     return {**first, "reference_style": _style(scored[REFERENCES]) if REFERENCES in scored else None, "others": others}
 
-# %% ../nbs/13_evaluation.ipynb #c015
-_TAKEN = {*ROUGES, *STYLES, "bertscore", "loss", "id", "summary", "finished", "system", "name", "data", "settings"}
-_TAKEN |= {"intervals", "documents", "unfinished", "finished_only", "style", "reference_style", "others", "differences"}
-
-
-def _check_options(inputs: Sequence[Any], per_document: str | Path | None, seed: int, workers: int | None) -> None:
-    if seed < 0 or (workers is not None and workers < 1):
-        raise BassError("The seed must be at least 0, and workers at least 1.")
-    if per_document and any(Path(per_document).resolve() == Path(path).resolve() for path in inputs if path):
-        raise BassError(f"{per_document} is an input: write somewhere else.")
-    if taken := _TAKEN & set(METRICS):
-        raise BassError(f"The scores already have a key {some_of(taken)}: give your metric another name.")
-
-
-def _settings(bertscore: bool, seed: int) -> dict[str, Any]:
-    return {
-        "rouge": "F1 from rouge-score, stemmed, with sentences split for Lsum; plain means",
-        "bertscore": "F1 from roberta-large, layer 17, rescaled with the baseline, without idf" if bertscore else None,
-        "bootstrap": {"resamples": RESAMPLES, "seed": seed, "intervals": "95%, percentile", "correction": "Holm"},
-    }
-
-# %% ../nbs/13_evaluation.ipynb #c017
-def _summaries_and_references(paths: list[Any], references: Any) -> tuple[list[Any], Sequence[Any]]:
-    if not references and len(paths) == 2 and all(Path(path).is_file() and not has_columns(path) for path in paths):
-        warn_once(f"Reading the lines of {paths[0]} as summaries, and those of {paths[1]} as their references.")
-        return paths[:1], paths[1:]
-    return paths, [references] if isinstance(references, str | Path) else references
-
-# %% ../nbs/13_evaluation.ipynb #c019
+# %% ../nbs/13_evaluation.ipynb #c028
 def score(
     summaries: str | Path,
     *others: str | Path,
@@ -134,26 +105,14 @@ def score(
     seed: int = 0,
     workers: int | None = None,
     references: str | Path | Sequence[str | Path] = (),
+    device: str | None = None,
 ) -> dict[str, Any]:
     """Score a file of summaries, and compare `others` with it.
 
     `data` is the corpus, which adds novelty and the baselines. `per_document` is a JSON Lines file to write.
     `references` are files with a reference on each line, for summaries that are also one to a line.
+    `device` is where BERTScore runs.
     """
-    paths, references = _summaries_and_references([summaries, *others], references)
-    _check_options([*paths, *references, data], per_document, seed, workers)
-    files = read_together(paths, bool(data), references)
-    # Whatever can fail does so before the long work.
-    if data:
-        deque(source_texts(files[0], data, corpus), maxlen=0)
-    if bertscore:
-        load_scorer()
-    texts = source_texts(files[0], data, corpus) if data else None
-    scored = score_documents(
-        files[0], dict(zip(system_names(paths), files, strict=True)), texts, bertscore, True, workers
-    )
-    if per_document:
-        write_documents(Path(per_document), scored)
-    named = sorted({row.data for rows in files for row in rows if row.data})
-    found = compare(scored, seed) | {"data": named, "settings": _settings(bertscore, seed)}
-    return versioned("scores", found | ({"own_metrics": list(METRICS)} if METRICS else {}))
+    options = ScoreOptions(bertscore, data, corpus, per_document, seed, workers, device)
+    scored, facts = score_files([summaries, *others], references, options)
+    return versioned("scores", compare(scored, seed) | facts)

@@ -17,11 +17,12 @@ from transformers.activations import ACT2FN
 from .attention import Attention, KeysValues, Source
 from .support.storage import FORMAT_VERSIONS
 
-# %% ../nbs/07_layers.ipynb #c005
+# %% ../nbs/07_layers.ipynb #c020
 class BassConfig(PreTrainedConfig):
     """The shape of a `Bass` model."""
 
     model_type = "bass"
+    attribute_map = {"num_hidden_layers": "decoder_layers", "num_attention_heads": "heads"}  # transformers' names
 
     format_version: int = FORMAT_VERSIONS["model"]
     encoder_settings: dict[str, Any] | None = None

@@ -5,22 +5,22 @@
 # %% auto #0
 __all__ = ['Bass']
 
-# %% ../nbs/08_model.ipynb #c005
+# %% ../nbs/08_model.ipynb #c026
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoConfig, AutoModel, PreTrainedModel
-from transformers.modeling_outputs import Seq2SeqLMOutput
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM
 
 from .attention import Source, propagation_matrix
 from .layers import BassConfig, DecoderLayer, GraphLayer
+from .models.families import family_of
+from .models.seq2seq import Seq2SeqModel
 from .support.errors import BassError
-from .support.families import family_of
 from .support.storage import check_version
 
 # %% ../nbs/08_model.ipynb #c007
@@ -110,15 +110,11 @@ def _loss(logits: Tensor, labels: Tensor, smoothing: float, tokens: Tensor | Non
     total = F.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="sum", label_smoothing=smoothing)
     return total / ((labels != -100).sum() if tokens is None else tokens)
 
-# %% ../nbs/08_model.ipynb #c017
-class Bass(PreTrainedModel):
+# %% ../nbs/08_model.ipynb #c028
+class Bass(Seq2SeqModel):
     """A text encoder, an optional graph encoder, and a decoder that reads both."""
 
     config_class = BassConfig
-    base_model_prefix = "bass"
-    supports_gradient_checkpointing = True
-    _supports_sdpa = True
-    accepts_loss_kwargs = True
 
     def __init__(self, config: BassConfig) -> None:
         super().__init__(config)
@@ -128,16 +124,7 @@ class Bass(PreTrainedModel):
         self.graph_encoder = GraphEncoder(config) if config.graph != "none" else None
         self.decoder_input, self.decoder_output = DecoderInput(config), DecoderOutput(config)
         self.decoder_layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
-        self.gradient_checkpointing = False
         self.post_init()
-
-    def get_input_embeddings(self) -> nn.Embedding:
-        """The word embeddings, which the encoder and both ends of the decoder share."""
-        return self.text_encoder.get_input_embeddings()
-
-    def layers(self) -> list[DecoderLayer]:
-        """The decoder's layers."""
-        return cast(list[DecoderLayer], list(self.decoder_layers))
 
     def encode(
         self,
@@ -173,26 +160,10 @@ class Bass(PreTrainedModel):
             states = _run(layer, self.gradient_checkpointing and self.training, states, layer.project(text, graph))
         return self.decoder_output(states, embeddings)
 
-    def forward(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        alignment: Tensor | None = None,
-        adjacency: Tensor | None = None,
-        decoder_input_ids: Tensor | None = None,
-        labels: Tensor | None = None,
-        num_items_in_batch: Tensor | None = None,
-    ) -> Seq2SeqLMOutput:
-        """Logits for each position of the summary and, given `labels`, the loss."""
-        if decoder_input_ids is None:
-            if labels is None:
-                raise BassError("Pass `labels` or `decoder_input_ids`.")
-            decoder_input_ids = self.shifted(labels)
-        logits = self.decode(decoder_input_ids, *self.encode(input_ids, attention_mask, alignment, adjacency))
-        if labels is None:
-            return Seq2SeqLMOutput(logits=logits)
-        smoothing = self.config.label_smoothing if self.training else 0.0
-        return Seq2SeqLMOutput(loss=_loss(logits, labels, smoothing, num_items_in_batch), logits=logits)
+    def loss(self, logits: Tensor, labels: Tensor, tokens: Tensor | None = None) -> Tensor:
+        """The cross-entropy, smoothed only in training."""
+        return _loss(logits, labels, self.config.label_smoothing if self.training else 0.0, tokens)
 
-# %% ../nbs/08_model.ipynb #c019
+# %% ../nbs/08_model.ipynb #c030
 AutoModel.register(BassConfig, Bass, exist_ok=True)
+AutoModelForSeq2SeqLM.register(BassConfig, Bass, exist_ok=True)

@@ -14,9 +14,9 @@ from .parsers.annotation import Chunk, Mention
 Phrase = tuple[int, ...]  # word numbers
 Edges = dict[tuple[int, str], None]  # a set of (other node, label)
 
-# %% ../nbs/02_phrase_graph.ipynb #c008
-class PhraseGraph:
-    """The words of one chunk, as a graph that can be merged into phrases."""
+# %% ../nbs/02_phrase_graph.ipynb #c018
+class WordGraph:
+    """The words of one chunk, with an edge for each dependency."""
 
     def __init__(self, text: str, chunk: Chunk) -> None:
         self.chains = chunk.chains
@@ -40,10 +40,6 @@ class PhraseGraph:
     def __contains__(self, node: int) -> bool:
         return node in self.phrases
 
-    def text(self, node: int) -> str:
-        """The words of the node's first phrase."""
-        return " ".join([self.forms[word] for word in sorted(self.phrases[node][0])])
-
     def locate(self, mention: Mention) -> tuple[int, range]:
         """A mention's head word and all its words, numbered through the chunk."""
         first = self._firsts[mention.sentence]
@@ -53,12 +49,6 @@ class PhraseGraph:
         """The numbers of each sentence's words."""
         return [range(first, stop) for first, stop in pairwise(self._firsts)]
 
-    def holder(self, word: int) -> int | None:
-        """The node that now holds a word, unless it was deleted."""
-        while word in self.merged_into:
-            word = self.merged_into[word]
-        return word if word in self.phrases else None
-
     def link(self, head: int, dependent: int, label: str) -> None:
         """Add an edge, unless it is a self-loop."""
         if head != dependent:
@@ -67,6 +57,20 @@ class PhraseGraph:
     def unlink(self, head: int, dependent: int, label: str) -> None:
         """Remove an edge."""
         del self.outgoing[head][dependent, label], self.incoming[dependent][head, label]
+
+# %% ../nbs/02_phrase_graph.ipynb #c020
+class PhraseGraph(WordGraph):
+    """The words of one chunk, as a graph that can be merged into phrases. `PhraseGraph(text, chunk)` makes one."""
+
+    def text(self, node: int) -> str:
+        """The words of the node's first phrase."""
+        return " ".join([self.forms[word] for word in sorted(self.phrases[node][0])])
+
+    def holder(self, word: int) -> int | None:
+        """The node that now holds a word, unless it was deleted."""
+        while word in self.merged_into:
+            word = self.merged_into[word]
+        return word if word in self.phrases else None
 
     def restore(self, node: int, phrase: Phrase) -> None:
         """Bring back a vanished node, with this phrase and no edges."""

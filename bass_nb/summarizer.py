@@ -5,30 +5,22 @@
 # %% auto #0
 __all__ = ['Summary', 'Summarizer']
 
-# %% ../nbs/12_summarizer.ipynb #c003
+# %% ../nbs/12_summarizer.ipynb #c019
 import logging
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, replace
-from itertools import islice
+from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from safetensors import SafetensorError
-
-from .alignment import InputConfig, ModelInput, Reader, most_tokens
-from .data.cleaning import CLEANINGS, warn_unless_latin
+from .alignment import ModelInput, Reader
 from .decoding import Hypothesis, SearchConfig, beam_search
+from .fast.precision import Narrowed, choose_precision
 from .model import Bass
+from .models.loading import Saving, load_summarizer, ready_to_read
+from .models.reading import InputConfig, cleaned_inputs
 from .support.devices import choose_device
-from .support.errors import BassError
-from .support.families import load_checkpoint
-from .support.model_files import find_summarizer, generation_config, search_settings, upload, write_card
-from .support.precision import Narrowed, choose_precision, remap
-from .support.pretrained import load_tokenizer, quietly
-from .support.progress import warn_once
-from .support.storage import flush, versioned, with_absent, write_json, writing
-from .systems import around_bart, tokenizer_name
+from .support.workers import batches
+from .systems import around_bart
 
 _log = logging.getLogger(__name__)
 
@@ -44,38 +36,31 @@ def as_summary(found: Hypothesis, tokenizer: Any) -> Summary:
     """A hypothesis as text, without the marks for its start and end."""
     return Summary(tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished)
 
-# %% ../nbs/12_summarizer.ipynb #c008
-_UNTRAINED = "facebook/bart-large-cnn"
-_UNTRAINED_READING = {"read": "central"}
+# %% ../nbs/12_summarizer.ipynb #c021
+class _Writing(Saving):
+    precision: str
+    _narrowed: Narrowed
 
+    def decode(self, inputs: Iterable[ModelInput], batch_size: int = 8, **search: Any) -> Iterator[Summary]:
+        """Summaries of inputs that are already made, each batch as soon as it is done."""
+        for found in self._hypotheses(inputs, self.config.batch_that_fits(batch_size), **search):
+            yield as_summary(found, self.tokenizer)
 
-def _saved(folder: Path, settings: dict[str, Any]) -> tuple[Bass, Any, SearchConfig, dict[str, Any]]:
-    try:
-        with quietly():
-            model = Bass.from_pretrained(folder)
-    except (OSError, SafetensorError) as error:
-        raise BassError(f"{folder / 'model.safetensors'} or its config.json is missing or damaged.") from error
-    is_checkpoint = "training" in settings
-    tokenizer = load_tokenizer(tokenizer_name(settings["model"]["init"]) if is_checkpoint else str(folder))
-    return model, tokenizer, SearchConfig(**settings["search"]), with_absent(InputConfig, settings["input"])
+    def _hypotheses(self, inputs: Iterable[ModelInput], batch_size: int = 1, **search: Any) -> Iterator[Hypothesis]:
+        config, (model, packed) = self.search.changed(**search), self._narrowed(self.model, self.precision)
+        for batch in batches(inputs, batch_size):
+            yield from beam_search(model, batch, config, packed, self.tokenizer)
 
-# %% ../nbs/12_summarizer.ipynb #c009
-def _bart(name: str) -> tuple[Bass, Any, SearchConfig, dict[str, Any]]:
-    model = around_bart(load_checkpoint(name))
-    generation = generation_config(name)
-    model.config.first_token_id = generation.forced_bos_token_id
-    warn_once(f"{name} has no trained graph layers, so it reads the text alone and needs no parser.")
-    return model, load_tokenizer(name), SearchConfig(**search_settings(generation)), _UNTRAINED_READING
+    def words_read(self, item: ModelInput) -> int:
+        """How many words of its document an input holds."""
+        return len(self.tokenizer.decode(item.input_ids, skip_special_tokens=True).split())
 
-# %% ../nbs/12_summarizer.ipynb #c011
-def _allow_windows(model: Bass) -> None:
-    if not model.config.window:
-        model.config.window = model.config.max_input_tokens
-        model.config.max_input_tokens = most_tokens(in_windows=True)
+# %% ../nbs/12_summarizer.ipynb #c023
+class Summarizer(_Writing):
+    """A model, its tokenizer and its way of reading. `reading` takes further fields of `InputConfig`.
 
-# %% ../nbs/12_summarizer.ipynb #c013
-class Summarizer:
-    """A model, its tokenizer and its way of reading. `reading` takes further fields of `InputConfig`."""
+    In a `precision` of "int8", "bf16" or "auto", a summary's wording can depend on the others in its batch.
+    """
 
     def __init__(
         self,
@@ -88,30 +73,18 @@ class Summarizer:
         precision: str = "fp32",
         **reading: Any,
     ) -> None:
-        self.model = model.to(choose_device(device)).eval()
-        self.precision = choose_precision(precision, model.device)
-        self._narrowed = Narrowed()
+        self.model, max_tokens = ready_to_read(model.to(choose_device(device)).eval(), reading.get("read"))
         self.tokenizer, self.search = tokenizer, search or SearchConfig()
-        self.trained_on: dict[str, Any] | None = None  # a run records its dataset's name and fingerprint here
-        if reading.get("read") == "windows":
-            _allow_windows(model)
-        self.config = InputConfig(parser, variant, **{"max_tokens": model.config.max_input_tokens, **reading})
+        self.precision, self._narrowed = choose_precision(precision, model.device), Narrowed()
+        self.config = InputConfig(parser, variant, **{"max_tokens": max_tokens, **reading})
         self.reader = Reader(
             tokenizer, self.config if model.config.reads_graph else replace(self.config, parser="none")
         )
 
     def __call__(self, texts: str | Iterable[str | Sequence[str]], batch_size: int = 8, **search: Any) -> list[str]:
         """A summary for each text. `search` takes fields of `SearchConfig`: `beams`, `min_tokens`, `max_tokens`."""
-        documents = [
-            [text] if isinstance(text, str) else text for text in ([texts] if isinstance(texts, str) else texts)
-        ]
-        clean, _ = CLEANINGS[self.config.cleaning]
-        cleaned = [list(filter(None, map(clean, parts))) for parts in documents]
-        for parts in cleaned:
-            warn_unless_latin(" ".join(parts), "the input")
-        if [] in cleaned:
-            raise BassError(f"Text {cleaned.index([]) + 1} of {len(cleaned)} is empty.")
-        return [summary.text for summary in self.decode(map(self._input, cleaned), batch_size, **search)]
+        inputs = map(self._input, cleaned_inputs(texts, self.config.cleaning))
+        return [summary.text for summary in self.decode(inputs, batch_size, **search)]
 
     def _input(self, documents: Sequence[str]) -> ModelInput:
         item = self.reader(documents)
@@ -119,63 +92,23 @@ class Summarizer:
             _log.warning(f"Reading {read:,} of a text's {words:,} words.")
         return item
 
-    def words_read(self, item: ModelInput) -> int:
-        """How many words of its document an input holds."""
-        return len(self.tokenizer.decode(item.input_ids, skip_special_tokens=True).split())
-
-    def decode(self, inputs: Iterable[ModelInput], batch_size: int = 8, **search: Any) -> Iterator[Summary]:
-        """Summaries of inputs that are already made, each batch as soon as it is done."""
-        if batch_size < 1:
-            raise BassError("The batch size must be at least 1.")
-        if self.config.read == "windows":  # the keys and values of one long document can take gigabytes
-            batch_size = min(batch_size, most_tokens(in_windows=True) // self.config.max_tokens)
-        for found in self._hypotheses(inputs, batch_size, **search):
-            yield as_summary(found, self.tokenizer)
-
-    def _hypotheses(self, inputs: Iterable[ModelInput], batch_size: int = 1, **search: Any) -> Iterator[Hypothesis]:
-        model, packed = self._narrowed(self.model, self.precision)
-        config, waiting = self.search.changed(**search), iter(inputs)
-        while batch := list(islice(waiting, batch_size)):
-            yield from beam_search(model, batch, config, packed, self.tokenizer)
-
-    def save_pretrained(self, folder: str | Path) -> None:
-        """Save the weights in safetensors, with the tokenizer, all settings and a model card."""
-        marker = Path(folder, "summarizer.json")
-        marker.unlink(missing_ok=True)  # written last, so that a half-saved folder is never taken for a model
-        with quietly(), writing(Path(folder), Exception):  # safetensors and tokenizers raise errors of their own
-            self.model.save_pretrained(folder)
-            self.tokenizer.save_pretrained(folder)
-            for file in filter(Path.is_file, Path(folder).iterdir()):
-                flush(file)
-        settings = {"input": asdict(self.config), "search": asdict(self.search), "trained_on": self.trained_on}
-        write_card(Path(folder), self.model, settings)
-        write_json(marker, versioned("model", settings))
-
-    def push_to_hub(self, repository: str, private: bool | None = None, token: str | None = None) -> None:
-        """Upload what `save_pretrained` writes to a repository on the Hub, which is made if need be."""
-        with TemporaryDirectory() as folder:
-            self.save_pretrained(folder)
-            upload(Path(folder), repository, private, token)
-
     @classmethod
     def from_pretrained(
-        cls, folder: str | Path = _UNTRAINED, device: str | None = None, precision: str | None = None, **reading: Any
+        cls,
+        folder: str | Path = "facebook/bart-large-cnn",
+        device: str | None = None,
+        precision: str | None = None,
+        **reading: Any,
     ) -> "Summarizer":
         """Load a saved summarizer, a run's checkpoint or any BART summarizer, from a folder or from the Hub.
 
         `reading` replaces saved fields of `InputConfig`, as in `parser="fast"` or `read="windows"`.
         `precision` is "fp32" for a model of ours and "auto" for a BART summarizer, unless it is given.
         """
-        found = find_summarizer(folder)
-        model, tokenizer, search, saved = _saved(*found) if found else _bart(str(folder))
-        if reading.get("read", saved["read"]) != saved["read"] and "windows" in (reading["read"], saved["read"]):
-            saved = saved | {"max_tokens": most_tokens(True) if reading["read"] == "windows" else model.config.window}
-        precision = precision or ("fp32" if found else "auto")
-        summarizer = cls(model, tokenizer, search=search, device=device, precision=precision, **saved | reading)
-        if found:
-            summarizer.trained_on = found[1].get("trained_on")
-        else:  # narrowed now, before anyone can have changed its weights
-            summarizer._narrowed(
-                model, summarizer.precision, lambda: remap(model, around_bart(load_checkpoint(str(folder))))
-            )
+        model, tokenizer, search, reading, trained_on, reload = load_summarizer(folder, around_bart, reading)
+        precision = precision or ("auto" if reload else "fp32")
+        summarizer = cls(model, tokenizer, search=SearchConfig(**search), device=device, precision=precision, **reading)
+        summarizer.trained_on = trained_on
+        if reload:
+            summarizer._narrowed(summarizer.model, summarizer.precision, reload)
         return summarizer

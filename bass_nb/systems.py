@@ -5,40 +5,36 @@
 # %% auto #0
 __all__ = ['SYSTEMS', 'build_model']
 
-# %% ../nbs/09_systems.ipynb #c003
+# %% ../nbs/09_systems.ipynb #c026
 import json
 from typing import Any
 
 import torch
 import transformers
 
-from .alignment import most_tokens
 from .layers import BassConfig
 from .model import Bass
-from .support.errors import BassError, check_name
-from bass_nb.support.families import (
+from bass_nb.models.families import (
     Family,
     PretrainedDecoder,
     bart_decoder_weights,
     copy_encoder,
+    copy_weights,
     family_of,
     load_checkpoint,
 )
+from .models.files import ROBERTA
+from .models.reading import most_tokens
+from .support.errors import BassError, check_name
 
 #: The five systems, and what each has for a graph: `phrases`, `tokens` or `none`.
 SYSTEMS = {"bass": "phrases", "exrts2s": "tokens", "rts2s": "none", "robertas2s": "none", "transs2s": "none"}
 
-# %% ../nbs/09_systems.ipynb #c005
-_ROBERTA = "FacebookAI/roberta-base"
+# %% ../nbs/09_systems.ipynb #c028
 _BASE = {"max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
 _PLAIN = {"num_hidden_layers": 6, "num_attention_heads": 8, "intermediate_size": 2048, "hidden_act": "relu"}
 _TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
 _TINY_DECODER = {"decoder_layers": 2, "heads": 2, "feed_forward": 64, "initializer_range": 0.15}
-
-
-def tokenizer_name(init: str | None) -> str:
-    """The tokenizer that goes with these starting weights."""
-    return _ROBERTA if init in (None, "random", "tiny") else str(init)
 
 # %% ../nbs/09_systems.ipynb #c007
 def _pretrained_decoder(system: str, family: Family) -> PretrainedDecoder | None:
@@ -47,21 +43,24 @@ def _pretrained_decoder(system: str, family: Family) -> PretrainedDecoder | None
         raise BassError("robertas2s starts from RoBERTa. For another checkpoint without a graph, use rts2s.")
     return family.decoder if has_own or system == "robertas2s" else None
 
-# %% ../nbs/09_systems.ipynb #c009
+# %% ../nbs/09_systems.ipynb #c029
 def _config(system: str, start: Any, max_tokens: int, settings: dict[str, Any]) -> BassConfig:
     family = family_of(start)
     shape = {"graph": SYSTEMS[system], "max_input_tokens": max_tokens}
     shape |= {"hidden_size": start.hidden_size, "vocab_size": start.vocab_size} | family.settings(start)
     if decoder := _pretrained_decoder(system, family):
         shape |= decoder.settings(start)
-    settings = dict(settings)
-    if settings.get("window") == "own":
-        settings["window"] = start.max_position_embeddings - family.unused_positions
-    config = BassConfig(**shape | settings)
+    return _with_encoder(start, shape | settings)
 
+
+def _with_encoder(start: Any, settings: dict[str, Any]) -> BassConfig:
+    family = family_of(start)
+    if settings.get("window") == "own":
+        settings = settings | {"window": start.max_position_embeddings - family.unused_positions}
+    config = BassConfig(**settings)
     encoder = json.loads(start.to_json_string())
     encoder = {name: value for name, value in encoder.items() if not name.startswith(("_", "task_", "id2", "label2"))}
-    positions = (config.window or max_tokens) + family.unused_positions
+    positions = (config.window or config.max_input_tokens) + family.unused_positions
     encoder["max_position_embeddings"] = max(start.max_position_embeddings, positions)
     config.encoder_settings = encoder | family.dropout(start, config)
     config.encoder_settings |= {"vocab_size": config.vocab_size, "use_cache": False}
@@ -73,7 +72,13 @@ def _repeat_positions(encoder: torch.nn.Module, source: torch.nn.Module) -> None
         if "position" in name and len(ours := encoder.get_parameter(name)) > len(learnt):
             ours[2:] = learnt[2:][torch.arange(len(ours) - 2) % (len(learnt) - 2)]
 
-# %% ../nbs/09_systems.ipynb #c013
+# %% ../nbs/09_systems.ipynb #c030
+def _pass_the_text_through(model: Bass) -> None:
+    identity = torch.eye(model.config.hidden_size)
+    for layer in model.layers() if model.graph_encoder else ():
+        layer.fusion.weight.copy_(torch.cat([torch.zeros_like(identity), identity], dim=1))
+
+
 @torch.no_grad()
 def _from_checkpoint(system: str, checkpoint: Any, max_tokens: int, settings: dict[str, Any]) -> Bass:
     family = family_of(checkpoint.config)
@@ -85,23 +90,33 @@ def _from_checkpoint(system: str, checkpoint: Any, max_tokens: int, settings: di
         _repeat_positions(model.text_encoder, checkpoint.get_submodule(family.encoder_path))
     if decoder:
         decoder.copy(model, checkpoint)
-        identity = torch.eye(model.config.hidden_size)
-        for layer in model.layers() if model.graph_encoder else ():
-            layer.fusion.weight.copy_(torch.cat([torch.zeros_like(identity), identity], dim=1))
+        _pass_the_text_through(model)
     return model
 
-# %% ../nbs/09_systems.ipynb #c015
-def around_bart(bart: Any) -> Bass:
+# %% ../nbs/09_systems.ipynb #c032
+@torch.no_grad()
+def _from_our_own(system: str, saved: Bass, max_tokens: int, settings: dict[str, Any]) -> Bass:
+    if saved.graph_encoder and SYSTEMS[system] == "none":
+        raise BassError(f"These weights have graph layers, which {system} would lose: choose bass or exrts2s.")
+    shape = {name: getattr(saved.config, name) for name in BassConfig.__annotations__}
+    shape |= {"graph": SYSTEMS[system], "max_input_tokens": max_tokens, "window": 0}
+    model = Bass(_with_encoder(saved.text_encoder.config, shape | settings))
+    _pass_the_text_through(model)
+    copy_weights(model, saved)
+    return model
+
+# %% ../nbs/09_systems.ipynb #c033
+def around_bart(bart: Any, **settings: Any) -> Bass:
     """The system without a graph side, sharing the weights of a `BartForConditionalGeneration`."""
     tokens = min(bart.config.max_position_embeddings, most_tokens(in_windows=False))
     with torch.device("meta"):
-        model = Bass(_config("rts2s", bart.config, tokens, {"pretrained": "both"}))
+        model = Bass(_config("rts2s", bart.config, tokens, {"pretrained": "both"} | settings))
     model.load_state_dict(
         bart.model.encoder.state_dict(prefix="text_encoder.") | bart_decoder_weights(bart), assign=True
     )
     return model.eval()
 
-# %% ../nbs/09_systems.ipynb #c017
+# %% ../nbs/09_systems.ipynb #c034
 def build_model(system: str = "bass", init: str | None = None, max_tokens: int = 1024, **settings: Any) -> Bass:
     """One of the five systems, in evaluation mode. `settings` are fields of `BassConfig`, such as `propagation`.
 
@@ -113,13 +128,16 @@ def build_model(system: str = "bass", init: str | None = None, max_tokens: int =
     check_name("propagation", settings.get("propagation", "none"), ("pagerank", "diagonal", "none"))
     if not 3 <= max_tokens <= (most := most_tokens(bool(settings.get("window")))):
         raise BassError(f"max_tokens must be 3 to {most:,}, not {max_tokens:,}.")
-    init = str(init or ("random" if system == "transs2s" else _ROBERTA))
+    init = str(init or ("random" if system == "transs2s" else ROBERTA))
     if init == "tiny":
         encoder = transformers.RobertaConfig(**_BASE, **_TINY)
         return Bass(_config(system, encoder, max_tokens, _TINY_DECODER | settings)).eval()
     if init == "random":
         encoder = transformers.RobertaConfig(**_BASE, **(_PLAIN if system == "transs2s" else {}))
         return Bass(_config(system, encoder, max_tokens, settings)).eval()
+    checkpoint = load_checkpoint(init)
+    if checkpoint.config.model_type == "bass":
+        return _from_our_own(system, checkpoint, max_tokens, settings).eval()
     if system == "transs2s":
         raise BassError("transs2s has no pretraining, so it takes no init.")
-    return _from_checkpoint(system, load_checkpoint(init), max_tokens, settings).eval()
+    return _from_checkpoint(system, checkpoint, max_tokens, settings).eval()

@@ -16,8 +16,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch.optim.lr_scheduler import LambdaLR
 
 from .model import Bass
+from .models.families import family_of
 from .support.errors import BassError
-from .support.families import family_of
 
 # %% ../nbs/10_training.ipynb #c005
 @dataclass(frozen=True)

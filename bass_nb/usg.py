@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = ['VARIANTS', 'Labels', 'dependents_labelled', 'remove_punctuation', 'merge_mentions', 'apply_rule',
            'delete_function_words', 'rules_bottom_up', 'unify_chains', 'unify_equal_text', 'cut_mentions',
-           'rules_top_down', 'unify_kept_mentions', 'merge_numbered_terms', 'merge_modifiers',
-           'dissolve_function_words', 'name_by_fullest', 'Variant', 'SemanticGraph', 'build_graph']
+           'rules_top_down', 'unify_kept_mentions', 'Variant', 'SemanticGraph', 'build_graph']
 
-# %% ../nbs/03_usg.ipynb #c005
+# %% ../nbs/03_usg.ipynb #c095
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +17,7 @@ from typing import Any, cast
 import networkx as nx
 
 from .parsers.annotation import Parse
-from .parsers.entities import numbered_terms, whole_input
+from .parsers.entities import whole_input
 from .phrase_graph import Phrase, PhraseGraph
 from .support.errors import check_name
 
@@ -195,91 +194,7 @@ _UD2 = Labels(
     other="fixed*",
 )
 
-# %% ../nbs/03_usg.ipynb #c060
-def _take_over(graph: PhraseGraph, node: int, other: int) -> None:
-    for head, label in list(graph.incoming[other]):
-        graph.link(head, node, label)
-    graph.absorb(node, other)
-
-
-def merge_numbered_terms(graph: PhraseGraph, labels: Labels) -> None:
-    """Make one phrase of each term that ends in a numeral."""
-    forms, tags = [form.lower() for form in graph.forms], [word.tag for word in graph.words]
-    for term in numbered_terms(forms, tags, graph.sentences()):
-        noun = term[-2]
-        for word in term:
-            if word != noun and word in graph and noun in graph:
-                _take_over(graph, noun, word)
-
-# %% ../nbs/03_usg.ipynb #c063
-_NEGATIONS = {"not", "n't", "n’t", "never"}
-
-
-def merge_modifiers(graph: PhraseGraph, labels: Labels) -> None:
-    """Absorb each modifier and auxiliary into its head, unless it is a mention itself."""
-    mentions = {graph.locate(mention)[0] for chain in graph.chains for mention in chain.mentions}
-    for sentence in graph.sentences():
-        heads = {word: sentence[graph.words[word].head] for word in sentence if graph.words[word].head >= 0}
-        negated = {head for word, head in heads.items() if graph.forms[word].lower() in _NEGATIONS}
-        for word, head in heads.items():
-            tag = graph.words[head].tag
-            patterns = labels.verb if tag.startswith("VB") else labels.noun
-            if head in negated or not tag.startswith(("NN", "PRP")):
-                patterns += " " + labels.copula
-            is_free = word in graph and word not in mentions and graph.words[word].tag != "WRB"
-            if (
-                is_free
-                and _matches(graph.words[word].relation, patterns)
-                and (node := graph.holder(head)) not in (None, word)
-            ):
-                graph.absorb(cast(int, node), word)
-
-
-_ENTITY = Labels(
-    noun="det* compound* flat* fixed amod nummod* advmod*", verb="aux* advmod* compound* det", copula="cop aux*"
-)
-
-# %% ../nbs/03_usg.ipynb #c066
-_FUNCTION_TAGS = {"IN", "TO", "DT", "PDT", "WDT", "WP", "WP$", "WRB", "CC", "POS", "MD", "EX", "RP"}
-_BE = {"be", "am", "is", "are", "was", "were", "been", "being", "'s", "'re", "'m", "’s", "’re", "’m"}
-
-
-def _is_function_word(graph: PhraseGraph, word: int) -> bool:
-    form = graph.forms[word].lower()
-    return graph.words[word].tag in _FUNCTION_TAGS or form in _BE | _NEGATIONS or not any(map(str.isalnum, form))
-
-
-def _has_content(graph: PhraseGraph, node: int) -> bool:
-    content = [word for word in graph.phrases[node][0] if not _is_function_word(graph, word)]
-    return node in content or any(graph.words[word].tag.startswith(("NN", "JJ", "CD")) for word in content)
-
-# %% ../nbs/03_usg.ipynb #c067
-def dissolve_function_words(graph: PhraseGraph, labels: Labels) -> None:
-    """Remove each node that has no content word, and pass its edges on."""
-    for node in [node for node in graph.phrases if not _has_content(graph, node)]:
-        heir = min((dependent for dependent, _ in graph.outgoing[node] if _has_content(graph, dependent)), default=None)
-        if heir is None:
-            graph.delete(node)
-            continue
-        if not any(graph.forms[word].lower() in _NEGATIONS for word in graph.phrases[node][0]):
-            graph.phrases[node] = ((),)
-        _take_over(graph, heir, node)
-
-# %% ../nbs/03_usg.ipynb #c070
-def name_by_fullest(graph: PhraseGraph, labels: Labels) -> None:
-    """Put each node's fullest phrase first."""
-
-    def fullness(phrase: Phrase) -> tuple[int, int]:
-        tags = [graph.words[word].tag for word in phrase]
-        return sum(tag.startswith("NNP") for tag in tags), sum(
-            tag.startswith(("NN", "JJ", "CD", "VBG", "VBN")) for tag in tags
-        )
-
-    for node, phrases in graph.phrases.items():
-        fullest = max(phrases, key=fullness)
-        graph.phrases[node] = (fullest, *(phrase for phrase in phrases if phrase != fullest))
-
-# %% ../nbs/03_usg.ipynb #c073
+# %% ../nbs/03_usg.ipynb #c097
 @dataclass(frozen=True)
 class Variant:
     """A recipe for the graph: its steps, in order, and the labels that they read.
@@ -293,25 +208,13 @@ class Variant:
 
 
 _PPR = Variant((remove_punctuation, merge_mentions, rules_bottom_up, unify_chains, unify_equal_text), Labels())
-#: The recipes for a graph, by name: `ppr`, `src`, `ud2` and `entity`.
+#: The recipes for a graph, by name: `ppr`, `src`, `ud2` and, from its own module, `entity`.
 VARIANTS = {
     "ppr": _PPR,
     "ud2": replace(_PPR, labels=_UD2),
     "src": Variant(
         (cut_mentions, rules_top_down, unify_kept_mentions, unify_equal_text),
         Labels(verb="aux auxpass* neg* expl* advmod* compound:prt"),
-    ),
-    "entity": Variant(
-        (
-            remove_punctuation,
-            merge_numbered_terms,
-            merge_modifiers,
-            dissolve_function_words,
-            unify_chains,
-            name_by_fullest,
-        ),
-        _ENTITY,
-        whole=True,
     ),
 }
 
@@ -369,3 +272,6 @@ def build_graph(parsed: Parse, variant: str = "ppr", unify: str = "chunk", phras
         for _, found in result.nodes(data="phrases"):
             del found[1:]
     return result
+
+# %% ../nbs/03_usg.ipynb #c098
+from bass_nb import entity  # noqa: E402, F401  # adds itself to VARIANTS, so it comes last

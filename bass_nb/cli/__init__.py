@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c003
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c036
 import atexit
 import gc
 import io
 import json
+import logging
 import re
 import shutil
 import sys
@@ -17,6 +18,7 @@ import tempfile
 import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -185,9 +187,9 @@ def _prepare(
     """Turn a corpus into a dataset for training."""
     from bass_nb.data.cleaning import warn_if_cased
     from bass_nb.data.corpus import scan_corpus
+    from bass_nb.models.files import tokenizer_name
     from bass_nb.runs.preparation import prepare
     from bass_nb.runs.presets import load_experiment
-    from bass_nb.systems import tokenizer_name
 
     columns = _given(text_column=text_column, summary_column=summary_column, id_column=id_column)
     start = config or load_experiment("study-ppr", {"input.parser": "fast", "input.cleaning": "structured"})
@@ -221,7 +223,14 @@ def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: 
     announce_cuts([(row["words"], row["words_read"])], summarizer.config.read)
     print(f"Explanation: {out}", file=sys.stderr)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c021
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c038
+_STANDS_FOR: dict[str, str] = {}  # what our messages call a temporary file
+
+
+def _named(message: object) -> str:
+    return reduce(lambda text, names: text.replace(*names), _STANDS_FOR.items(), str(message))
+
+
 def _with_standard_input(sources: list[str]) -> list[str]:
     if missing := [name for name in sources if name != "-" and not name.startswith("hf:") and not Path(name).exists()]:
         raise BassError(f"{missing[0]}: no such file or folder.")
@@ -230,6 +239,7 @@ def _with_standard_input(sources: list[str]) -> list[str]:
     atexit.register(shutil.rmtree, folder := tempfile.mkdtemp())
     with (copy := Path(folder, "stdin.txt")).open("wb") as file:
         shutil.copyfileobj(sys.stdin.buffer, file)
+    _STANDS_FOR[str(copy)] = "standard input"
     return [str(copy) if name == "-" else name for name in sources]
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c023
@@ -243,7 +253,7 @@ def _without_collecting() -> Iterator[None]:
         gc.enable()
         atexit.register(gc.unfreeze)  # or compiled libraries report leaks
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c025
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c039
 @app.command("summarize")
 def _summarize(
     sources: Annotated[
@@ -273,7 +283,10 @@ def _summarize(
     device: Device = None,
     precision: Annotated[
         str | None,
-        Option(help="fp32, bf16, int8 or auto. Default: fp32 for a model of ours, auto for a BART summarizer."),
+        Option(
+            help="fp32, bf16, int8 or auto. Default: fp32 for a model of ours, auto for a BART summarizer. "
+            "Outside fp32, the wording can depend on --batch-size."
+        ),
     ] = None,
     part: Annotated[str, Option(metavar="K/N", help="Do only the Kth of N equal shares of the documents.")] = "1/1",
     text_column: Column = None,
@@ -282,7 +295,7 @@ def _summarize(
 ) -> None:
     """Summarize documents."""
     from bass_nb.data.corpus import CorpusConfig
-    from bass_nb.support.model_files import find_summarizer
+    from bass_nb.models.files import find_summarizer
 
     sources = sources or ([] if sys.stdin.isatty() else ["-"])
     if not sources:
@@ -311,10 +324,10 @@ def _summarize(
         return _explain(sources[0], name, corpus, summarizer, page)
     faults = summarize(sources, summarizer, out, corpus, split, batch_size, (int(share[1]), int(share[2])))
     for fault in faults:
-        print(f"Error: {fault}", file=sys.stderr)
+        print(f"Error: {_named(fault)}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c027
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c040
 @app.command("score")
 def _score(
     files: Annotated[list[Path], Argument(metavar="SUMMARIES.jsonl [OTHER.jsonl]...", help="Joined by id.")],
@@ -331,6 +344,7 @@ def _score(
     text_column: Column = None,
     summary_column: Column = None,
     id_column: Column = None,
+    device: Device = None,
 ) -> None:
     """Score summaries, with intervals, and compare systems."""
     from bass_nb.data.corpus import CorpusConfig
@@ -348,6 +362,7 @@ def _score(
         seed=seed,
         workers=workers,
         references=references or (),
+        device=device,
     )
     print(format_scores(scores, "json" if as_json else form))
 
@@ -374,15 +389,21 @@ def _ablate(
     found = ablate(_experiment(config, changes, False), data, out, results, only, source, bertscore, workers)
     print(format_scores(found, form, ablation_tables(found)))
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c031
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c041
+def _rename_files(record: logging.LogRecord) -> bool:
+    record.msg, record.args = _named(record.getMessage()), ()
+    return True
+
+
 def main() -> None:
     """The `bass` command."""
     from bass_nb.support.progress import show_progress
 
     show_progress()
+    logging.getLogger("bass_nb").handlers[0].addFilter(_rename_files)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
     try:
         app(prog_name="bass")
     except (BassError, OSError) as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(f"Error: {_named(error)}")

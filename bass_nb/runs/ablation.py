@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ablate']
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #c003
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #c026
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -20,6 +20,8 @@ import torch
 from ..data.corpus import SPLITS, Document, scan_corpus
 from ..data.sources import check_outside, data_name
 from ..data.summary_files import SummaryRow, read_together, source_texts
+from ..models.files import tokenizer_name
+from ..models.settings import record_settings
 from .ablation_results import ARMS, read_ablation
 from .bulk import split_jobs, write_summaries
 from .dataset import PreparedDataset
@@ -31,8 +33,7 @@ from ..scoring.bertscore import load_scorer
 from ..scoring.documents import Scored, score_documents
 from ..summarizer import Summarizer
 from ..support.errors import BassError, check_name
-from ..support.storage import digest, read_versioned, record_settings, versioned, write_json
-from ..systems import tokenizer_name
+from ..support.storage import digest, read_versioned, versioned, write_json
 
 # %% ../../nbs/toolkit/runs/12_ablation.ipynb #c005
 @dataclass(frozen=True)

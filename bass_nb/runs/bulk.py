@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['summarize']
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c003
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c019
 import hashlib
 import json
 import logging
@@ -27,13 +27,14 @@ from ..alignment import ModelInput
 from ..data.cleaning import flatten, warn_if_cased
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, scan_corpus
 from ..data.sources import check_outside, data_name, is_prepared
+from ..models.settings import record_settings
 from .dataset import PreparedDataset, Split
 from .shards import parse_document
 from .study_weights import STUDY_DATA
 from ..summarizer import Summarizer, Summary
 from ..support.errors import BassError
 from ..support.progress import progress
-from ..support.storage import digest, only_writer, read_versioned, record_settings, writing
+from ..support.storage import digest, only_writer, read_versioned, writing
 
 _log = logging.getLogger(__name__)
 

@@ -5,10 +5,10 @@
 # %% auto #0
 __all__ = ['Split', 'PreparedDataset']
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c003
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c022
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, cast
 
@@ -16,10 +16,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..alignment import InputConfig, ModelInput, Reader
+from ..alignment import ModelInput, Reader
 from ..data.corpus import SPLITS, Document
+from ..models.reading import InputConfig
+from ..models.settings import differences, read_settings
 from ..support.errors import BassError, check_name
-from ..support.storage import FORMAT_VERSIONS, WHEN_ABSENT, atomically, differences, read_versioned, with_absent
+from ..support.storage import FORMAT_VERSIONS, atomically, read_versioned
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c005
 _GROUP_ROWS = 4
@@ -149,7 +151,7 @@ class Split(Sequence[ModelInput]):
             table = file.read_row_group(group, columns, use_threads=False)
         return {name: table[name][row] for name in table.column_names}  # older shards have no `words`
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c017
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c023
 class PreparedDataset:
     """A folder that `prepare` has finished: its settings, its counts and its splits."""
 
@@ -157,11 +159,11 @@ class PreparedDataset:
         self.folder = Path(folder)
         if not (self.folder / "dataset.json").is_file():
             raise BassError(f"{folder} is not a prepared dataset: make one with `bass prepare`.")
-        self.settings = read_versioned(self.folder / "dataset.json", "dataset")
+        self.settings = read_settings(self.folder / "dataset.json", "dataset")
         if not (self.folder / "counts.json").is_file():
             raise BassError(f"{folder} is not finished: run `bass prepare` again to finish it.")
         self.counts = read_versioned(self.folder / "counts.json", "dataset")
-        self.config = InputConfig(**with_absent(InputConfig, self.settings["input"]))
+        self.config = InputConfig(**self.settings["input"])
 
     def check_fits(self, config: InputConfig, tokenizer: Any, graphs: bool = True) -> None:
         """Refuse a model that reads in another way. Without `graphs`, only the lengths and the tokenizer count."""
@@ -185,10 +187,3 @@ class PreparedDataset:
         if split._stored != self.counts["splits"][name]:
             raise _miscounted(self.folder, name, split._stored, self.counts["splits"][name])
         return split
-
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c019
-def as_begun(config: Any, settings: Path, kind: str, part: str = "input") -> Any:
-    """A part of the settings, with the old behaviour for each field that the file of `settings` is too old to have."""
-    recorded = read_versioned(settings, kind).get(part) if settings.is_file() else None
-    added = [name for name in vars(config) if name in WHEN_ABSENT and recorded and name not in recorded]
-    return replace(config, **{name: WHEN_ABSENT[name] for name in added})

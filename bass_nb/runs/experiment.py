@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['train', 'run']
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c003
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c028
 import json
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -25,9 +25,11 @@ from ..data.corpus import Fault, scan_corpus
 from ..data.sources import check_outside, data_name
 from ..data.summary_files import read_summaries
 from ..evaluation import score
+from ..models.files import saved_summarizer, tokenizer_name
+from ..models.settings import differences, lacking, record_settings
 from .bulk import split_jobs, write_summaries
 from .checkpoints import last_whole_checkpoint
-from .dataset import PreparedDataset, Split, as_begun
+from .dataset import PreparedDataset, Split
 from .preparation import prepare
 from .presets import Experiment, load_experiment
 from .shards import kept_parse
@@ -36,21 +38,19 @@ from .validation import Validation, restore_best
 from ..summarizer import Summarizer
 from ..support.errors import BassError
 from ..support.pretrained import load_tokenizer
-from ..support.storage import only_writer, read_versioned, record_settings, versioned, write_json
-from ..systems import tokenizer_name
+from ..support.storage import only_writer, read_versioned, versioned, write_json
 from ..usg import build_graph
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c005
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c029
 _FREE = {"device_batch_size", "gradient_checkpointing", "loader_workers", "report_to", "time_limit"}
 _FREE |= {"log_every", "validate_every", "save_every", "validate_rouge", "device", "deterministic"}
 
 
 def resumed(experiment: Experiment, settings: Path, kind: str) -> Experiment:
     """The experiment as it was begun, if that was before some of today's settings existed."""
-    parts = {part: as_begun(getattr(experiment, part), settings, kind, part) for part in ("input", "search")}
-    return replace(experiment, **parts)
+    return load_experiment(experiment, lacking(settings, kind))
 
 
 def binding_settings(experiment: Experiment) -> dict[str, Any]:
@@ -121,7 +121,19 @@ def _check_data(out: Path, dataset: PreparedDataset) -> None:
     elif learnt_from != fingerprint:
         raise BassError(f"{out} was trained on other data than {dataset.folder}: use another --out.")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c013
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c031
+def _warn_of_other_settings(experiment: Experiment) -> None:
+    if not experiment.model.init or not (saved := saved_summarizer(experiment.model.init)):
+        return
+    recorded = {"input": saved.settings["input"], "model": json.loads((saved.folder / "config.json").read_bytes())}
+    wanted = {"input": {"special_tokens": experiment.input.special_tokens}}
+    if recorded["model"]["graph"] == "phrases":
+        wanted["input"] |= {name: getattr(experiment.input, name) for name in ("parser", "variant", "phrases")}
+        wanted["model"] = {name: getattr(experiment.model, name) for name in ("propagation", "omega")}
+    if changed := list(differences(recorded, wanted)):
+        _log.warning(f"Warning: {experiment.model.init} was trained with {'; '.join(changed)}. --set keeps a value.")
+
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c032
 def _train(
     experiment: Experiment,
     dataset: PreparedDataset,
@@ -145,6 +157,7 @@ def _train(
     torch.manual_seed(experiment.training.seed)
     model = experiment.build_model()
     if is_main:
+        _warn_of_other_settings(experiment)
         steps, size = experiment.training.steps, experiment.training.batch_size
         _log.info(
             f"Training {experiment.model.system} ({model.num_parameters():,} parameters) for {steps:,} steps "
@@ -159,13 +172,13 @@ def _train(
         summarizer.trained_on = {key: dataset.counts[key] for key in ("data", "fingerprint")}
         summarizer.save_pretrained(out / "model")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c015
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c033
 def train(config: str | Path | Experiment, data: str | Path, out: str | Path, callbacks: Sequence[Any] = ()) -> Path:
     """Train a preset, a TOML file or an `Experiment` on a prepared dataset. Returns the model's folder."""
     experiment, dataset, out = load_experiment(config), PreparedDataset(data), Path(out)
     tokenizer = load_tokenizer(tokenizer_name(experiment.model.init))
     experiment = resumed(experiment, out / "run.json", "run")
-    experiment = replace(experiment, input=as_begun(experiment.input, dataset.folder / "dataset.json", "dataset"))
+    experiment = resumed(experiment, dataset.folder / "dataset.json", "dataset")
     if experiment.input.special_tokens != (marks := dataset.config.special_tokens):
         _log.warning(f"Warning: {data} was prepared with the {marks} start token and cut, so the model takes those.")
     of_the_data = {name: getattr(dataset.config, name) for name in ("cleaning", "parser_revision", "special_tokens")}

@@ -8,15 +8,12 @@ __all__ = ['Counts', 'prepare']
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c003
 import json
 import logging
-import os
-import signal
-import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, CancelledError, as_completed
+from concurrent.futures import CancelledError
 from contextlib import closing, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -24,56 +21,26 @@ from typing import Any
 
 import loky
 
-from ..alignment import InputConfig, Reader
+from ..alignment import Reader
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, Repeats, scan_corpus
 from ..data.sources import check_outside, data_name
-from ..parsing import parser_named
-from .dataset import as_begun
+from ..models.reading import InputConfig
+from ..models.settings import differences, lacking, read_settings, record_settings
+from ..parsers.registry import parser_named
 from .shards import Shard, plan, prepare_shard
-from ..support.errors import BassError
+from ..support.errors import BassError, check_name
 from ..support.pretrained import load_tokenizer
 from ..support.progress import progress
-from bass_nb.support.storage import (
-    atomically,
-    differences,
-    digest,
-    only_writer,
-    read_versioned,
-    record_settings,
-    versioned,
-    write_json,
-)
+from ..support.storage import atomically, digest, only_writer, read_versioned, versioned, write_json
+from ..support.workers import in_workers
 from ..usg import VARIANTS
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c005
-def _follow_parent(parent: int) -> None:
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=watch, daemon=True).start()
-
-
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c033
 def _on_this_machine(task: Callable[[int], int], numbers: Sequence[int], workers: int) -> Generator[int, None, None]:
-    if workers == 1 or len(numbers) < 2:
-        for number in numbers:
-            task(number)
-            yield number
-        return
-    pool = loky.ProcessPoolExecutor(min(workers, len(numbers)), initializer=_follow_parent, initargs=(os.getpid(),))
-    try:
-        waiting = {pool.submit(task, number): number for number in numbers}
-        for future in as_completed(waiting):
-            future.result()
-            yield waiting[future]
-    except BrokenExecutor as error:
-        raise BassError("A worker was killed, perhaps for lack of memory. Run again to finish the rest.") from error
-    finally:
-        pool.shutdown(kill_workers=True)
+    with closing(in_workers(task, numbers, max(min(workers, len(numbers)), 1))) as finishing:
+        yield from (number for number, _ in finishing)
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c007
 def _finished(client: Any, waiting: dict[Any, int], wait: float) -> Iterator[int]:
@@ -173,7 +140,7 @@ def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
     with atomically(folder / "work/tokenizer.json") as unfinished:
         unfinished.write_text(reader.tokenizer.to_str(), encoding="utf-8")
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c017
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c034
 def _readable(records: Iterator[Document | Fault]) -> Iterator[Document | Fault]:
     """The same records, unless the first thousand all fail, as they do when a column is misnamed."""
     first: list[Document | Fault] = []
@@ -189,7 +156,7 @@ def _check_donor(donor: Path, settings: dict[str, Any]) -> None:
         raise BassError(f"{donor} is not a prepared dataset, so it has no parses to give.")
     parser = {name: settings["input"][name] for name in ("parser", "parser_revision")}
     needed = {"input": parser} | {k: settings[k] for k in ("corpus", "shard_size")}
-    if changed := list(differences(read_versioned(donor / "dataset.json", "dataset"), needed)):
+    if changed := list(differences(read_settings(donor / "dataset.json", "dataset"), needed)):
         raise BassError(f"The parses in {donor} were made with {'; '.join(changed)}.")
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c019
@@ -230,7 +197,7 @@ def _settings(reader: Reader, corpus: CorpusConfig, shard_size: int) -> dict[str
     reading = {name: value for name, value in asdict(reader.config).items() if name != "time_limit"}
     return {"input": reading, "tokenizer": reader.fingerprint(), "corpus": asdict(corpus), "shard_size": shard_size}
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c023
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c004
 def prepare(
     source: str | Path,
     out: str | Path,
@@ -251,9 +218,9 @@ def prepare(
     if workers and scheduler:
         raise BassError("Give --workers or --scheduler, not both: a cluster has its own workers.")
     check_outside(out, source)
-    config = as_begun(config, folder / "dataset.json", "dataset")
-    if parses and not (folder / "dataset.json").exists():
-        config = as_begun(config, Path(parses, "dataset.json"), "dataset")
+    check_name("variant", config.variant, VARIANTS)
+    begun = Path(parses if parses and not (folder / "dataset.json").exists() else folder, "dataset.json")
+    config = replace(config, **lacking(begun, "dataset")["input"])
     repeats = Repeats()
     records = _readable(repeats.watch(scan_corpus(source, corpus, cleaning=config.cleaning)))
     reader = Reader(load_tokenizer(tokenizer), config)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRESETS', 'ModelConfig', 'Experiment', 'load_experiment']
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c003
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c023
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -16,15 +16,16 @@ from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
-from ..alignment import InputConfig
 from ..attention import Propagation
 from ..data.corpus import CorpusConfig
 from ..decoding import SearchConfig
 from ..layers import BassConfig
 from ..model import Bass
+from ..models.reading import InputConfig
 from ..support.errors import BassError, check_name
 from ..systems import SYSTEMS, build_model
 from ..training import Schedule, TrainingConfig
+from ..usg import VARIANTS
 
 # %% ../../nbs/toolkit/runs/08_presets.ipynb #c005
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class ModelConfig:
         """Whether the system needs a parser and a graph."""
         return BassConfig(graph=SYSTEMS[self.system]).reads_graph
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c007
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c025
 @dataclass(frozen=True)
 class Experiment:
     """The settings of every stage. The defaults are the study's BASS on `ppr` graphs."""
@@ -58,6 +59,9 @@ class Experiment:
     model: ModelConfig = ModelConfig()
     training: TrainingConfig = TrainingConfig()
     search: SearchConfig = SearchConfig()
+
+    def __post_init__(self) -> None:
+        check_name("variant", self.input.variant, VARIANTS)
 
     def build_model(self) -> Bass:
         """The untrained model of this experiment."""

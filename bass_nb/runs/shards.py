@@ -19,11 +19,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 
-from ..alignment import InputConfig, Reader
+from ..alignment import Reader
 from ..data.corpus import SPLITS, Document, Fault
+from ..models.reading import InputConfig
 from ..parsers.annotation import Chunk, Parse
+from ..parsers.registry import PARSERS, Parser
 from ..parsers.universal import from_conllu
-from ..parsing import PARSERS, Parser, parse
+from ..parsing import parse
 from .dataset import PARQUET_METADATA, open_shard, to_row, write_rows
 from ..support.errors import BassError, check_memory
 from ..support.storage import atomically, digest, read_versioned, versioned, write_json

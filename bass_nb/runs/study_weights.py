@@ -22,10 +22,10 @@ from torch import Tensor
 from ..decoding import SearchConfig
 from ..layers import BassConfig
 from ..model import Bass
+from ..models.files import tokenizer_name
 from ..summarizer import Summarizer
 from ..support.errors import BassError, check_name
 from ..support.pretrained import load_tokenizer
-from ..systems import tokenizer_name
 
 _log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit']
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c003
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c033
 import logging
 import os
 import shutil
@@ -24,13 +24,13 @@ from transformers.integrations import get_available_reporting_integrations
 from transformers.trainer_callback import PrinterCallback
 
 from ..alignment import ModelInput, collate
+from ..fast.packing import training_products
 from ..layers import BassConfig
 from ..model import Bass
 from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
 from ..scoring.metrics import ROUGES
-from ..support.devices import choose_device, why_no_gpu
+from ..support.devices import choose_device, has_bf16, if_memory_runs_out, why_no_gpu
 from ..support.errors import BassError, check_name
-from ..support.packing import training_products
 from ..support.pretrained import quietly
 from ..support.progress import progress
 from ..support.storage import writing
@@ -111,13 +111,7 @@ class _Sealing(TrainerCallback):
         if args.should_save:
             seal(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c013
-def _has_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-
-
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c034
 def device_and_precision(config: TrainingConfig) -> tuple[torch.device, str]:
     """Where a training will run, and in which precision."""
     device, precision = choose_device(config.device), str(config.precision)
@@ -130,7 +124,7 @@ def device_and_precision(config: TrainingConfig) -> tuple[torch.device, str]:
         )
     if precision == "auto":
         launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
-        precision = "bf16" if _has_bf16(device) else launched if launched in ("bf16", "fp16") else "fp32"
+        precision = "bf16" if has_bf16(device) else launched if launched in ("bf16", "fp16") else "fp32"
     if precision == "fp16" and device.type == "cpu":
         raise BassError("fp16 needs a GPU: run again with --set training.precision=fp32, or bf16.")
     return device, precision
@@ -214,7 +208,7 @@ def collator(config: BassConfig, device: torch.device) -> Callable[[Sequence[Mod
     most = (config.max_input_tokens, config.learned_positions or None)
     return partial(collate, pad_token_id=config.pad_token_id, multiple=1 if device.type == "cpu" else 64, most=most)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c027
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c003
 def fit(
     model: Bass,
     training: Sequence[ModelInput],
@@ -232,16 +226,20 @@ def fit(
     if arguments.process_index == 0:
         name = torch.cuda.get_device_name() if arguments.device.type == "cuda" else arguments.device.type.upper()
         _log.info(f"Training on {name} in {device_and_precision(config)[1]}, with {arguments.world_size} process(es)")
-    trainer = _Trainer(
-        model.to(arguments.device),
-        arguments,
-        data_collator=collator(model.config, arguments.device),
-        train_dataset=_AllEpochs(training, config),
-        eval_dataset=validation or None,
-        optimizers=make_optimizer(model, config),
-        callbacks=[_Sealing(), *callbacks],
-    )
-    _resume(trainer, folder)
+    with if_memory_runs_out(
+        f"lower training.device_batch_size from {config.device_batch_size}, or set "
+        "training.gradient_checkpointing=true. Neither changes what is learnt, so the same --out resumes"
+    ):
+        trainer = _Trainer(
+            model.to(arguments.device),
+            arguments,
+            data_collator=collator(model.config, arguments.device),
+            train_dataset=_AllEpochs(training, config),
+            eval_dataset=validation or None,
+            optimizers=make_optimizer(model, config),
+            callbacks=[_Sealing(), *callbacks],
+        )
+        _resume(trainer, folder)
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()  # takes mixed precision off `forward`
     return _losses(trainer.state.log_history)
 

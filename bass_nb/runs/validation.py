@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/runs/06_validation.ipynb #c003
+# %% ../../nbs/toolkit/runs/06_validation.ipynb #c012
 import logging
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from accelerate.utils import gather_object
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from transformers import TrainerCallback
@@ -24,10 +25,12 @@ from ..training import TrainingConfig
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/runs/06_validation.ipynb #c005
-def _mean_rouge(summarizer: Summarizer, validation: Split) -> dict[str, float]:
-    summaries = enumerate(summarizer.decode(validation))
-    scores = [rouge(summary.text, str(validation.document(index).summary)) for index, summary in summaries]
+# %% ../../nbs/toolkit/runs/06_validation.ipynb #c014
+def _mean_rouge(summarizer: Summarizer, validation: Split, args: Any) -> dict[str, float]:
+    share = range(args.process_index, len(validation), args.world_size)
+    summaries = summarizer.decode((validation[index] for index in share), min(args.eval_batch_size, 8))
+    references = (str(validation.document(index).summary) for index in share)
+    scores = gather_object([rouge(ours.text, theirs) for ours, theirs in zip(summaries, references, strict=True)])
     return {name: fmean(found[name] for found in scores) for name in ROUGES}
 
 # %% ../../nbs/toolkit/runs/06_validation.ipynb #c007
@@ -47,7 +50,7 @@ def restore_best(model: Any, folder: Path) -> None:
         model.load_state_dict(load_file(folder / "best.safetensors"))
         _log.info(f"Keeping the weights of step {record['step']}, which were the best in validation")
 
-# %% ../../nbs/toolkit/runs/06_validation.ipynb #c009
+# %% ../../nbs/toolkit/runs/06_validation.ipynb #c016
 class Validation(TrainerCallback):
     """Adds ROUGE to each validation, and keeps the best weights, as `config` asks."""
 
@@ -55,12 +58,13 @@ class Validation(TrainerCallback):
         self.summarizer, self.validation, self.config = summarizer, validation, config
 
     def on_evaluate(self, args: Any, state: Any, control: Any, metrics: dict[str, float], **_: Any) -> None:
-        if not state.is_world_process_zero:
-            return
         merits = {"loss": -metrics["eval_loss"]}  # higher is better
         if self.config.validate_rouge or self.config.keep_best in ROUGES:
-            merits |= _mean_rouge(self.summarizer, self.validation)
+            merits |= _mean_rouge(self.summarizer, self.validation, args)
             state.log_history[-1] |= {f"eval_{name}": merits[name] for name in ROUGES}
+        if not state.is_world_process_zero:
+            return
+        if "rouge1" in merits:
             _log.info(
                 f"step {state.global_step}: validation ROUGE-1 {merits['rouge1']:.2f}, ROUGE-2 {merits['rouge2']:.2f}"
             )

@@ -15,20 +15,21 @@ from typing import Any
 from ..support.errors import BassError
 from ..support.progress import progress
 
-# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c005
+# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c012
 _MODEL, _LAYER = "FacebookAI/roberta-large", 17
 _UNRELATED = 0.83122575  # bert-score's baseline F1 for this model and layer
 
 
 @cache
-def load_scorer() -> tuple[Any, Any]:
+def load_scorer(device: str | None = None) -> tuple[Any, Any]:
     """The model, cut after the layer that is used, and its tokenizer."""
     import torch
     from transformers import AutoConfig, RobertaForMaskedLM
 
+    from bass_nb.support.devices import choose_device
     from bass_nb.support.pretrained import load_tokenizer, only_local, quietly
 
-    name = os.environ.get("BASS_BERTSCORE", _MODEL)
+    name, place = os.environ.get("BASS_BERTSCORE", _MODEL), choose_device(device)
     local = only_local(name)
     try:
         config = AutoConfig.from_pretrained(name, local_files_only=local)
@@ -42,20 +43,22 @@ def load_scorer() -> tuple[Any, Any]:
             f"Could not load '{name}' for BERTScore: check the network, or set BASS_BERTSCORE to a folder of {_MODEL}."
         ) from error
     del model.encoder.layer[_LAYER:]
-    return model.to(torch.accelerator.current_accelerator(check_available=True) or "cpu").eval(), tokenizer
+    return model.to(place).eval(), tokenizer
 
-# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c007
-def bertscore(summaries: Sequence[str], references: Sequence[str]) -> list[float]:
-    """The rescaled BERTScore F1 of each summary, times 100."""
+# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c013
+def bertscore(summaries: Sequence[str], references: Sequence[str], device: str | None = None) -> list[float]:
+    """The rescaled BERTScore F1 of each summary, times 100. `device` is a GPU if there is one, unless it is given."""
     from bert_score.utils import bert_cos_score_idf
+
+    from bass_nb.support.devices import if_memory_runs_out
 
     if len(summaries) != len(references):
         raise BassError(f"There are {len(summaries):,} summaries and {len(references):,} references.")
-    model, tokenizer = load_scorer()
+    model, tokenizer = load_scorer(device)
     weights = defaultdict(lambda: 1.0, {tokenizer.cls_token_id: 0.0, tokenizer.sep_token_id: 0.0})
     batch_size, raw = 2 if model.device.type == "cpu" else 64, [0.0] * len(summaries)  # a CPU would only pad
     filled = [i for i, pair in enumerate(zip(summaries, references, strict=True)) if all(map(str.strip, pair))]
-    with progress("BERTScore", "summaries", len(filled)) as advance:
+    with progress("BERTScore", "summaries", len(filled)) as advance, if_memory_runs_out("score with --device cpu"):
         for start in range(0, len(filled), 8 * batch_size):
             part = filled[start : start + 8 * batch_size]
             texts = [references[i] for i in part], [summaries[i] for i in part]

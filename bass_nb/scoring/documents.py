@@ -5,14 +5,12 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c003
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c017
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
-
-import joblib
 
 from ..data.summary_files import SummaryRow
 from .baselines import BASELINES
@@ -20,6 +18,7 @@ from .bertscore import bertscore as bertscores
 from .metrics import METRICS, Metric, rouge, style
 from ..support.progress import progress
 from ..support.storage import atomically, versioned
+from ..support.workers import batches, in_workers
 
 # %% ../../nbs/toolkit/scoring/5_documents.ipynb #c005
 Scored = list[dict[str, Any]]  # one system's scores, with a row for each document
@@ -43,28 +42,27 @@ def _measure(
             found[system][name] = None if value is None else float(value)
     return found | {REFERENCES: style(references[0], text)}
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c007
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c018
 def _in_parallel(jobs: Iterable[tuple[int, tuple[Any, ...]]], count: int, workers: int | None) -> list[Any]:
-    def at_place(place: int, arguments: tuple[Any, ...]) -> tuple[int, Any]:
-        return place, _measure(*arguments)
+    def measure_all(batch: list[tuple[int, tuple[Any, ...]]]) -> dict[int, Any]:
+        return {place: _measure(*arguments) for place, arguments in batch}
 
-    measured: list[Any] = [None] * count
-    # By default, idle workers would stay for five minutes, even after their parent is killed.
-    with progress("ROUGE", "documents", count) as advance, joblib.parallel_config("loky", idle_worker_timeout=10):
-        pool = joblib.Parallel(workers or (-1 if count > 500 else 1), return_as="generator")
-        for place, found in pool(joblib.delayed(at_place)(*job) for job in jobs):
-            measured[place] = found
-            advance(1)
-    return measured
+    measured: dict[int, Any] = {}
+    with progress("ROUGE", "documents", count) as advance:
+        for _, found in in_workers(measure_all, batches(jobs, 20), workers or (None if count > 500 else 1)):
+            measured |= found
+            advance(len(found))
+    return [measured[place] for place in range(count)]
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c009
-def _best_bertscores(summaries: Sequence[str], rows: Sequence[SummaryRow]) -> list[float]:
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c019
+def _best_bertscores(summaries: Sequence[str], rows: Sequence[SummaryRow], device: str | None) -> list[float]:
     ours = [summary for summary, row in zip(summaries, rows, strict=True) for _ in row.references]
     theirs = [reference for row in rows for reference in row.references]
-    scores = iter(bertscores(*([text.replace("\n", " ") for text in texts] for texts in (ours, theirs))))
+    ours, theirs = ([text.replace("\n", " ") for text in texts] for texts in (ours, theirs))
+    scores = iter(bertscores(ours, theirs, device))
     return [max(islice(scores, len(row.references))) for row in rows]
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c010
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c020
 def score_documents(
     rows: Sequence[SummaryRow],
     systems: Mapping[str, Sequence[SummaryRow]],
@@ -72,6 +70,7 @@ def score_documents(
     bertscore: bool = False,
     baselines: bool = True,
     workers: int | None = None,
+    device: str | None = None,
 ) -> dict[str, Scored]:
     """The scores of each system, whose summaries are in the order of `rows`, and of the baselines."""
 
@@ -84,7 +83,7 @@ def score_documents(
     scored = {name: _rows_of(name, measured, systems.get(name), rows) for name in measured[0]}
     for name in (name for name in scored if name != REFERENCES):
         summaries = [row.pop("summary") for row in scored[name]]
-        for place, f1 in enumerate(_best_bertscores(summaries, rows) if bertscore else ()):
+        for place, f1 in enumerate(_best_bertscores(summaries, rows, device) if bertscore else ()):
             scored[name][place]["bertscore"] = f1
     return scored
 

@@ -7,7 +7,7 @@ import signal
 from checking import slow_parser
 
 from bass_nb.cli import main
-from bass_nb.parsing import PARSERS
+from bass_nb.parsers.registry import PARSERS
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell makes its background jobs ignore Ctrl-C
