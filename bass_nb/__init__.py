@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from bass_nb.evaluation import score as score
     from bass_nb.parsing import parse as parse
     from bass_nb.parsing import read_parse as read_parse
+    from bass_nb.runs.ablation import ablate as ablate
     from bass_nb.runs.experiment import run as run
     from bass_nb.runs.experiment import train as train
     from bass_nb.runs.preparation import prepare as prepare
     from bass_nb.runs.presets import load_experiment as load_experiment
     from bass_nb.runs.study_weights import load_study_weights as load_study_weights
+    from bass_nb.scoring.audit import audit as audit
     from bass_nb.summarizer import Summarizer as Summarizer
     from bass_nb.support.errors import BassError as BassError
     from bass_nb.systems import build_model as build_model
@@ -44,6 +46,8 @@ _HOMES = {
     "train": "runs.experiment",
     "run": "runs.experiment",
     "score": "evaluation",
+    "audit": "scoring.audit",
+    "ablate": "runs.ablation",
     "BassError": "support.errors",
 }
 __all__ = list(_HOMES)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['align', 'ModelInput', 'Reader', 'collate']
 
-# %% ../nbs/05_alignment.ipynb #c033
+# %% ../nbs/05_alignment.ipynb #c003
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ from .models.reading import TextReader
 from .parsers.annotation import Chunk, Parse
 from .parsing import join_parses, parse
 from .support.errors import BassError
-from .usg import SemanticGraph, build_graph
+from .usg import VARIANTS, SemanticGraph, build_graph
 
 if TYPE_CHECKING:
     import torch
@@ -44,7 +44,7 @@ def align(graph: nx.MultiDiGraph, offsets: Sequence[tuple[int, int]]) -> np.ndar
         matrix[rows[within], real[first[within] + step]] = True
     return matrix
 
-# %% ../nbs/05_alignment.ipynb #c014
+# %% ../nbs/05_alignment.ipynb #c011
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelInput:
     """Token ids (tokens), C (nodes, tokens), A (nodes, nodes), and the summary's token ids if there is one."""
@@ -58,9 +58,11 @@ class ModelInput:
         covered, links = self.alignment.any(0).sum(), np.triu(self.adjacency, 1).sum()
         return f"<ModelInput: {len(self.input_ids)} tokens, {covered} in {len(self.adjacency)} nodes; {links} links>"
 
-# %% ../nbs/05_alignment.ipynb #c036
+# %% ../nbs/05_alignment.ipynb #c013
 class Reader(TextReader):
     """Text in, `ModelInput` out. `Reader(tokenizer, config)` makes one; the `InputConfig` is optional."""
+
+    _rules = TextReader._rules | {"variant": VARIANTS}
 
     def parse(self, text: str, kept: Sequence[Chunk] = ()) -> Parse:
         """Parse as far as the model will read."""
@@ -96,7 +98,7 @@ class Reader(TextReader):
             raise BassError(f"{parsed.failures[0]}.")
         return self.encode(parsed, summary)
 
-# %% ../nbs/05_alignment.ipynb #c030
+# %% ../nbs/05_alignment.ipynb #c019
 def _padded(arrays: Sequence[Any], fill: int, *shape: int) -> "torch.Tensor":
     import torch  # the processes that prepare a dataset never need it
 
@@ -106,7 +108,7 @@ def _padded(arrays: Sequence[Any], fill: int, *shape: int) -> "torch.Tensor":
         target[corner] = array
     return torch.from_numpy(stacked)
 
-# %% ../nbs/05_alignment.ipynb #c031
+# %% ../nbs/05_alignment.ipynb #c020
 def _length(arrays: Sequence[Any], multiple: int, most: int | None = None) -> int:
     longest = max(map(len, arrays))
     rounded = math.ceil(longest / multiple) * multiple

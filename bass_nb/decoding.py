@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SearchConfig', 'Hypothesis', 'beam_search']
 
-# %% ../nbs/11_decoding.ipynb #c039
+# %% ../nbs/11_decoding.ipynb #c003
 import math
 import re
 from bisect import bisect
@@ -29,12 +29,16 @@ from .models.vocabulary import LENGTHENING, token_pieces
 from .support.devices import attention_for_changing_shapes, if_memory_runs_out, top
 from .support.errors import BassError, check_name
 
-# %% ../nbs/11_decoding.ipynb #c041
+# %% ../nbs/11_decoding.ipynb #c005
+_OF_THE_STUDY = ("study", "released")
+
+
 @dataclass(frozen=True)
 class SearchConfig:
     """How to search. No run of `block_ngrams` tokens occurs twice; 0 turns that off.
 
-    `block_words`, if given, blocks runs of whole words instead. `rules` is "study", "transformers" or "early".
+    `block_words`, if given, blocks runs of whole words instead. `rules` is "study", "released", "transformers"
+    or "early".
     """
 
     beams: PositiveInt = 5
@@ -43,7 +47,7 @@ class SearchConfig:
     length_penalty: NonNegativeFloat = 0.9
     block_ngrams: NonNegativeInt = 3
     block_words: NonNegativeInt | None = None
-    rules: Literal["study", "transformers", "early"] = "study"
+    rules: Literal["study", "released", "transformers", "early"] = "study"
 
     def __post_init__(self) -> None:
         if self.beams < 1 or not 0 <= self.min_tokens <= self.max_tokens or not 1 <= self.max_tokens <= 1024:
@@ -58,19 +62,21 @@ class SearchConfig:
 
     def score(self, log_probability: float, length: int) -> float:
         """A hypothesis's score, with the length penalty."""
-        return log_probability / ((5 + length) / 6 if self.rules == "study" else length) ** self.length_penalty
+        return log_probability / ((5 + length) / 6 if self.rules in _OF_THE_STUDY else length) ** self.length_penalty
 
     def score_unfinished(self, log_probability: float, length: int) -> float:
         """The score of a beam that was stopped. transformers would give it an end token, which counts."""
-        return self.score(log_probability, length if self.rules == "study" else length + 1)
+        return self.score(log_probability, length if self.rules in _OF_THE_STUDY else length + 1)
 
     def is_settled(self, finished: Sequence[float], best_live: float, length: int) -> bool:
         """Whether to stop, given the finished scores and the best live log-probability."""
         if self.rules == "early" and len(finished) >= self.beams:
             return True
-        if max(finished, default=-math.inf) >= self.score(best_live, self.max_tokens + (self.rules != "study")):
+        if max(finished, default=-math.inf) >= self.score(
+            best_live, self.max_tokens + (self.rules not in _OF_THE_STUDY)
+        ):
             return True
-        rank = 1 if self.rules == "study" else self.beams
+        rank = 1 if self.rules in _OF_THE_STUDY else self.beams
         return len(finished) >= self.beams and sorted(finished)[-rank] >= self.score(best_live, length)
 
 # %% ../nbs/11_decoding.ipynb #c007
@@ -155,7 +161,7 @@ class CachedDecoder:
                 )
             history.buffer = None if history.buffer is None else history.buffer[:, documents]
 
-# %% ../nbs/11_decoding.ipynb #c043
+# %% ../nbs/11_decoding.ipynb #c023
 def _repeating(pieces: list[str], n: int) -> Iterator[str]:
     """The pieces that would begin or complete a run of `n` words that the text already has."""
     text, ends = "".join(pieces), list(accumulate(map(len, pieces)))
@@ -172,7 +178,7 @@ def _repeating(pieces: list[str], n: int) -> Iterator[str]:
         if in_a_word and place < len(words) - 1 and before == words[-n:-1] and word.startswith(words[-1]):
             yield word.removeprefix(words[-1])
 
-# %% ../nbs/11_decoding.ipynb #c044
+# %% ../nbs/11_decoding.ipynb #c024
 class WordBlocker:
     """Forbids the tokens that would repeat a run of `n` words."""
 
@@ -192,7 +198,7 @@ class WordBlocker:
                 if blocked := self.blocked(tokens):
                     log_probabilities[document, beam, blocked] = -math.inf
 
-# %% ../nbs/11_decoding.ipynb #c023
+# %% ../nbs/11_decoding.ipynb #c028
 def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig) -> None:
     length, n = sequences.shape[2], config.block_ngrams if config.block_words is None else 0
     if length == 1 and marks.first is not None:
@@ -205,7 +211,7 @@ def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: 
         penalties, device = torch.where(repeats, -math.inf, 0.0), log_probabilities.device
         log_probabilities.scatter_add_(2, ngrams[..., -1].to(device), penalties.to(device))
 
-# %% ../nbs/11_decoding.ipynb #c025
+# %% ../nbs/11_decoding.ipynb #c030
 class _Beams(NamedTuple):
     tokens: Tensor  # (documents, beams, length), with the start token
     totals: Tensor  # (documents, beams): log-probabilities, best first
@@ -218,7 +224,7 @@ def _first_beams(documents: int, beams: int, start: int) -> _Beams:
     tokens = torch.full((documents, beams, 1), start)
     return _Beams(tokens, totals, parents=torch.zeros(documents, beams, dtype=torch.long))
 
-# %% ../nbs/11_decoding.ipynb #c027
+# %% ../nbs/11_decoding.ipynb #c032
 def _best_candidates(live: _Beams, log_probabilities: Tensor) -> _Beams:
     log_probabilities = log_probabilities.float()
     _, beams, vocabulary = log_probabilities.shape
@@ -241,7 +247,7 @@ def _going_on(candidates: _Beams, end: int, beams: int) -> _Beams:
         candidates.parents.gather(1, chosen),
     )
 
-# %% ../nbs/11_decoding.ipynb #c029
+# %% ../nbs/11_decoding.ipynb #c034
 class _Results:
     def __init__(self, config: SearchConfig) -> None:
         self.config = config
@@ -264,7 +270,13 @@ class _Results:
         competing = [*self.finished, self.leader] if leader_competes else self.finished
         return max(competing, key=lambda hypothesis: hypothesis.score)
 
-# %% ../nbs/11_decoding.ipynb #c031
+# %% ../nbs/11_decoding.ipynb #c036
+def _drop_losing_beams(live: _Beams, results: Sequence[_Results]) -> None:
+    for totals, found in zip(live.totals, results, strict=True):
+        best = max((hypothesis.score for hypothesis in found.finished), default=-math.inf)
+        totals[totals * found.config.score(1.0, live.tokens.shape[2] - 1) < best] = -math.inf
+
+# %% ../nbs/11_decoding.ipynb #c038
 def search(
     decoder: Decoder,
     documents: int,
@@ -288,6 +300,8 @@ def search(
             active[row].finish(candidates.tokens[row, rank, 1:].tolist(), candidates.totals[row, rank].item())
 
         live = _going_on(candidates, marks.end, config.beams)
+        if config.rules == "released":
+            _drop_losing_beams(live, active)
         leaders = zip(live.tokens[:, 0, 1:].tolist(), live.totals[:, 0].tolist(), strict=True)
         rows = [row for row, (tokens, total) in enumerate(leaders) if active[row].goes_on(tokens, total)]
         if not rows:
@@ -298,7 +312,7 @@ def search(
             decoder.keep(kept.to(device))
     return [found.best() for found in results]
 
-# %% ../nbs/11_decoding.ipynb #c048
+# %% ../nbs/11_decoding.ipynb #c042
 def beam_search(
     model: Bass,
     inputs: Sequence[ModelInput],

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['score']
 
-# %% ../nbs/13_evaluation.ipynb #c026
+# %% ../nbs/13_evaluation.ipynb #c003
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,7 +16,7 @@ import numpy as np
 
 from .data.corpus import CorpusConfig
 from .data.summary_files import some_of
-from .scoring.baselines import BASELINES
+from .scoring.baselines import BASELINES, SIZED
 from .scoring.bootstrap import holm, intervals, paired_bootstrap
 from .scoring.documents import REFERENCES, Scored
 from .scoring.files import ScoreOptions, score_files
@@ -47,8 +47,10 @@ def _means(scored: Scored, seed: int) -> dict[str, Any]:
 
 # %% ../nbs/13_evaluation.ipynb #c009
 def _style(scored: Scored) -> dict[str, float | None]:
-    counted = {name: [row[name] for row in scored if row[name] is not None] for name in STYLES}
-    return {name: fmean(values) if values else None for name, values in counted.items()}
+    counted = {name: [row[name] for row in scored] for name in STYLES}
+    counted |= {name: [row.get("fragments", {}).get(name) for row in scored] for name in ("coverage", "density")}
+    known = {name: [value for value in values if value is not None] for name, values in counted.items()}
+    return {name: fmean(values) if values else None for name, values in known.items()}
 
 
 def _system(name: str, scored: Scored, seed: int) -> dict[str, Any]:
@@ -59,6 +61,11 @@ def _system(name: str, scored: Scored, seed: int) -> dict[str, Any]:
         "unfinished": len(scored) - len(finished),
         "finished_only": _means(finished, seed) if len(finished) < len(scored) else means,
         "style": _style(scored),
+        **{
+            part: {metric: fmean(row[part][metric] for row in scored) for metric in ROUGES}
+            for part in ("rouge_precision", "rouge_recall")
+            if part in scored[0]
+        },
     }
 
 # %% ../nbs/13_evaluation.ipynb #c011
@@ -89,30 +96,33 @@ def compare(scored: Mapping[str, Scored], seed: int = 0) -> dict[str, Any]:
         found = difference(_columns(own, metrics) - _columns(base, metrics), seed)
         other["differences"] = dict(zip(metrics, found, strict=True))
         for metric, test in other["differences"].items():
-            families[other["name"] in BASELINES, metric if metric in METRICS else ""].append(test)
+            families[other["name"] in BASELINES, other["name"] in SIZED, metric if metric in METRICS else ""].append(
+                test
+            )
     for tests in families.values():
         correct(tests)
     return {**first, "reference_style": _style(scored[REFERENCES]) if REFERENCES in scored else None, "others": others}
 
-# %% ../nbs/13_evaluation.ipynb #c028
+# %% ../nbs/13_evaluation.ipynb #c015
 def score(
-    summaries: str | Path,
-    *others: str | Path,
+    summaries: str | Path | Sequence[str],
+    *others: str | Path | Sequence[str],
     bertscore: bool = False,
     data: str | Path | None = None,
     corpus: CorpusConfig | None = None,
     per_document: str | Path | None = None,
     seed: int = 0,
     workers: int | None = None,
-    references: str | Path | Sequence[str | Path] = (),
+    references: str | Path | Sequence[Any] = (),
     device: str | None = None,
+    near_copies: bool = True,
 ) -> dict[str, Any]:
-    """Score a file of summaries, and compare `others` with it.
+    """Score a file or a list of summaries, and compare `others` with it.
 
-    `data` is the corpus, which adds novelty and the baselines. `per_document` is a JSON Lines file to write.
-    `references` are files with a reference on each line, for summaries that are also one to a line.
+    `references` are a list, or files with one on each line. `data` is the corpus, which supplies missing references,
+    and adds novelty, the baselines and a search for `near_copies`. `per_document` is a JSON Lines file to write.
     `device` is where BERTScore runs.
     """
-    options = ScoreOptions(bertscore, data, corpus, per_document, seed, workers, device)
+    options = ScoreOptions(bertscore, data, corpus, per_document, seed, workers, device, near_copies)
     scored, facts = score_files([summaries, *others], references, options)
     return versioned("scores", compare(scored, seed) | facts)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Summary', 'Summarizer']
 
-# %% ../nbs/12_summarizer.ipynb #c019
+# %% ../nbs/12_summarizer.ipynb #c003
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -36,7 +36,7 @@ def as_summary(found: Hypothesis, tokenizer: Any) -> Summary:
     """A hypothesis as text, without the marks for its start and end."""
     return Summary(tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished)
 
-# %% ../nbs/12_summarizer.ipynb #c021
+# %% ../nbs/12_summarizer.ipynb #c008
 class _Writing(Saving):
     precision: str
     _narrowed: Narrowed
@@ -55,7 +55,7 @@ class _Writing(Saving):
         """How many words of its document an input holds."""
         return len(self.tokenizer.decode(item.input_ids, skip_special_tokens=True).split())
 
-# %% ../nbs/12_summarizer.ipynb #c023
+# %% ../nbs/12_summarizer.ipynb #c010
 class Summarizer(_Writing):
     """A model, its tokenizer and its way of reading. `reading` takes further fields of `InputConfig`.
 
@@ -105,7 +105,9 @@ class Summarizer(_Writing):
         `reading` replaces saved fields of `InputConfig`, as in `parser="fast"` or `read="windows"`.
         `precision` is "fp32" for a model of ours and "auto" for a BART summarizer, unless it is given.
         """
-        model, tokenizer, search, reading, trained_on, reload = load_summarizer(folder, around_bart, reading)
+        model, tokenizer, search, reading, trained_on, reload = load_summarizer(
+            folder, around_bart, reading, Reader._rules
+        )
         precision = precision or ("auto" if reload else "fp32")
         summarizer = cls(model, tokenizer, search=SearchConfig(**search), device=device, precision=precision, **reading)
         summarizer.trained_on = trained_on

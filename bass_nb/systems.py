@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SYSTEMS', 'build_model']
 
-# %% ../nbs/09_systems.ipynb #c026
+# %% ../nbs/09_systems.ipynb #c003
 import json
 from typing import Any
 
@@ -22,6 +22,7 @@ from bass_nb.models.families import (
     copy_weights,
     family_of,
     load_checkpoint,
+    miniature_shape,
 )
 from .models.files import ROBERTA
 from .models.reading import most_tokens
@@ -30,7 +31,7 @@ from .support.errors import BassError, check_name
 #: The five systems, and what each has for a graph: `phrases`, `tokens` or `none`.
 SYSTEMS = {"bass": "phrases", "exrts2s": "tokens", "rts2s": "none", "robertas2s": "none", "transs2s": "none"}
 
-# %% ../nbs/09_systems.ipynb #c028
+# %% ../nbs/09_systems.ipynb #c005
 _BASE = {"max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
 _PLAIN = {"num_hidden_layers": 6, "num_attention_heads": 8, "intermediate_size": 2048, "hidden_act": "relu"}
 _TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
@@ -43,7 +44,7 @@ def _pretrained_decoder(system: str, family: Family) -> PretrainedDecoder | None
         raise BassError("robertas2s starts from RoBERTa. For another checkpoint without a graph, use rts2s.")
     return family.decoder if has_own or system == "robertas2s" else None
 
-# %% ../nbs/09_systems.ipynb #c029
+# %% ../nbs/09_systems.ipynb #c009
 def _config(system: str, start: Any, max_tokens: int, settings: dict[str, Any]) -> BassConfig:
     family = family_of(start)
     shape = {"graph": SYSTEMS[system], "max_input_tokens": max_tokens}
@@ -72,7 +73,7 @@ def _repeat_positions(encoder: torch.nn.Module, source: torch.nn.Module) -> None
         if "position" in name and len(ours := encoder.get_parameter(name)) > len(learnt):
             ours[2:] = learnt[2:][torch.arange(len(ours) - 2) % (len(learnt) - 2)]
 
-# %% ../nbs/09_systems.ipynb #c030
+# %% ../nbs/09_systems.ipynb #c013
 def _pass_the_text_through(model: Bass) -> None:
     identity = torch.eye(model.config.hidden_size)
     for layer in model.layers() if model.graph_encoder else ():
@@ -93,7 +94,7 @@ def _from_checkpoint(system: str, checkpoint: Any, max_tokens: int, settings: di
         _pass_the_text_through(model)
     return model
 
-# %% ../nbs/09_systems.ipynb #c032
+# %% ../nbs/09_systems.ipynb #c015
 @torch.no_grad()
 def _from_our_own(system: str, saved: Bass, max_tokens: int, settings: dict[str, Any]) -> Bass:
     if saved.graph_encoder and SYSTEMS[system] == "none":
@@ -105,7 +106,7 @@ def _from_our_own(system: str, saved: Bass, max_tokens: int, settings: dict[str,
     copy_weights(model, saved)
     return model
 
-# %% ../nbs/09_systems.ipynb #c033
+# %% ../nbs/09_systems.ipynb #c017
 def around_bart(bart: Any, **settings: Any) -> Bass:
     """The system without a graph side, sharing the weights of a `BartForConditionalGeneration`."""
     tokens = min(bart.config.max_position_embeddings, most_tokens(in_windows=False))
@@ -116,11 +117,12 @@ def around_bart(bart: Any, **settings: Any) -> Bass:
     )
     return model.eval()
 
-# %% ../nbs/09_systems.ipynb #c034
+# %% ../nbs/09_systems.ipynb #c019
 def build_model(system: str = "bass", init: str | None = None, max_tokens: int = 1024, **settings: Any) -> Bass:
     """One of the five systems, in evaluation mode. `settings` are fields of `BassConfig`, such as `propagation`.
 
-    `system` is "bass", "exrts2s", "rts2s", "robertas2s" or "transs2s". `init` is a checkpoint, "random" or "tiny".
+    `system` is "bass", "exrts2s", "rts2s", "robertas2s" or "transs2s". `init` is a checkpoint, or else
+    "random", "miniature" or "tiny".
     """
     check_name("system", system, SYSTEMS)
     for name in settings:
@@ -132,6 +134,11 @@ def build_model(system: str = "bass", init: str | None = None, max_tokens: int =
     if init == "tiny":
         encoder = transformers.RobertaConfig(**_BASE, **_TINY)
         return Bass(_config(system, encoder, max_tokens, _TINY_DECODER | settings)).eval()
+    if init == "miniature":
+        encoder, decoder = miniature_shape(settings.get("hidden_size", 128))
+        return Bass(
+            _config(system, transformers.RobertaConfig(**_BASE, **encoder), max_tokens, decoder | settings)
+        ).eval()
     if init == "random":
         encoder = transformers.RobertaConfig(**_BASE, **(_PLAIN if system == "transs2s" else {}))
         return Bass(_config(system, encoder, max_tokens, settings)).eval()

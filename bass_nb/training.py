@@ -58,6 +58,8 @@ class TrainingConfig:
     fast_embeddings: bool = False
     device: str = "auto"
     deterministic: bool = False
+    decay: Literal["linear"] | None = None  # in place of the inverse square root
+    copy_steps: PositiveInt | None = None  # so many of the first steps teach copying
 
 # %% ../nbs/10_training.ipynb #c011
 def parameter_groups(
@@ -78,8 +80,14 @@ def parameter_groups(
     return {n: p for n, p in parameters.items() if not is_new(n)}, {n: p for n, p in parameters.items() if is_new(n)}
 
 # %% ../nbs/10_training.ipynb #c014
-def _rate(schedule: Schedule, scale: float, steps_done: int) -> float:
-    return scale * schedule(steps_done + 1)
+def _rate(schedule: Schedule, scale: float, config: TrainingConfig, steps_done: int) -> float:
+    step, copying, peak = steps_done + 1, config.copy_steps or 0, scale * schedule(schedule.warmup)
+    if step <= copying:
+        return 0.75 * peak * min(step / 100, 1)
+    step, steps = step - copying, config.steps - copying
+    if config.decay == "linear" and step > schedule.warmup:
+        return peak * (steps - step + 1) / max(steps - schedule.warmup, 1)
+    return scale * schedule(step)
 
 
 def make_optimizer(model: Bass, config: TrainingConfig) -> tuple[torch.optim.AdamW, LambdaLR]:
@@ -91,7 +99,7 @@ def make_optimizer(model: Bass, config: TrainingConfig) -> tuple[torch.optim.Ada
         raise BassError("learning_rate cannot scale a schedule whose base is 0.")
     scale = config.learning_rate / first(first.warmup) if config.learning_rate else 1.0
     groups = [{"params": parameters, "weight_decay": schedule.weight_decay} for parameters, schedule in schedules]
-    rates = [partial(_rate, schedule, scale) for _, schedule in schedules]
+    rates = [partial(_rate, schedule, scale, config) for _, schedule in schedules]
     optimizer = torch.optim.AdamW(groups, lr=1.0, betas=(0.9, 0.998), fused=True)
     return optimizer, LambdaLR(optimizer, list(rates))
 

@@ -7,7 +7,7 @@ __all__ = ['VARIANTS', 'Labels', 'dependents_labelled', 'remove_punctuation', 'm
            'delete_function_words', 'rules_bottom_up', 'unify_chains', 'unify_equal_text', 'cut_mentions',
            'rules_top_down', 'unify_kept_mentions', 'Variant', 'SemanticGraph', 'build_graph']
 
-# %% ../nbs/03_usg.ipynb #c095
+# %% ../nbs/03_usg.ipynb #c005
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ import networkx as nx
 
 from .parsers.annotation import Parse
 from .parsers.entities import whole_input
+from .parsers.outside_graphs import checked_graph
 from .phrase_graph import Phrase, PhraseGraph
 from .support.errors import check_name
 
@@ -194,7 +195,7 @@ _UD2 = Labels(
     other="fixed*",
 )
 
-# %% ../nbs/03_usg.ipynb #c097
+# %% ../nbs/03_usg.ipynb #c056
 @dataclass(frozen=True)
 class Variant:
     """A recipe for the graph: its steps, in order, and the labels that they read.
@@ -208,8 +209,8 @@ class Variant:
 
 
 _PPR = Variant((remove_punctuation, merge_mentions, rules_bottom_up, unify_chains, unify_equal_text), Labels())
-#: The recipes for a graph, by name: `ppr`, `src`, `ud2` and, from its own module, `entity`.
-VARIANTS = {
+#: The recipes for a graph, by name: `ppr`, `src`, `ud2` and `entity`. Add a `Variant`, or a function of a parse.
+VARIANTS: dict[str, Any] = {
     "ppr": _PPR,
     "ud2": replace(_PPR, labels=_UD2),
     "src": Variant(
@@ -218,7 +219,7 @@ VARIANTS = {
     ),
 }
 
-# %% ../nbs/03_usg.ipynb #c075
+# %% ../nbs/03_usg.ipynb #c058
 class SemanticGraph(nx.MultiDiGraph):
     """Nodes have a `text` and `phrases` of word spans in `graph["text"]`; edges have a `label`."""
 
@@ -232,7 +233,7 @@ class SemanticGraph(nx.MultiDiGraph):
     def __repr__(self) -> str:
         return f"<SemanticGraph: {len(self)} nodes, {self.number_of_edges()} edges>"
 
-# %% ../nbs/03_usg.ipynb #c077
+# %% ../nbs/03_usg.ipynb #c060
 def _add_chunk(result: SemanticGraph, graph: PhraseGraph, earlier: dict[str, int]) -> None:
     number = {node: earlier.get(graph.text(node)) for node in sorted(graph.phrases)}
     for node in number:
@@ -248,7 +249,7 @@ def _add_chunk(result: SemanticGraph, graph: PhraseGraph, earlier: dict[str, int
             if {"label": label} not in existing.values():
                 result.add_edge(head, number[dependent], label=label)
 
-# %% ../nbs/03_usg.ipynb #c079
+# %% ../nbs/03_usg.ipynb #c062
 def build_graph(parsed: Parse, variant: str = "ppr", unify: str = "chunk", phrases: str = "all") -> SemanticGraph:
     """The Unified Semantic Graph of a parse. Nodes are numbered from 0 in reading order.
 
@@ -262,16 +263,19 @@ def build_graph(parsed: Parse, variant: str = "ppr", unify: str = "chunk", phras
     result = SemanticGraph(text=parsed.text, parser=parsed.parser, variant=variant)
     result._rebuild = partial(build_graph, parsed, unify=unify, phrases=phrases)
     nodes_by_text: dict[int, dict[str, int]] = defaultdict(dict)  # for each stretch within which phrases are unified
-    for position, chunk in enumerate([whole_input(parsed)] if recipe.whole else parsed.chunks):
-        graph = PhraseGraph(parsed.text, chunk)
-        for step in recipe.steps:
-            step(graph, recipe.labels)
-        stretch = {"chunk": position, "document": chunk.document, "all": 0}[unify]
-        _add_chunk(result, graph, nodes_by_text[stretch] if unify_equal_text in recipe.steps else {})
+    if callable(recipe):  # a user's function from a parse to a graph
+        result.update(checked_graph(recipe(parsed), parsed.text))
+    else:
+        for position, chunk in enumerate([whole_input(parsed)] if recipe.whole else parsed.chunks):
+            graph = PhraseGraph(parsed.text, chunk)
+            for step in recipe.steps:
+                step(graph, recipe.labels)
+            stretch = {"chunk": position, "document": chunk.document, "all": 0}[unify]
+            _add_chunk(result, graph, nodes_by_text[stretch] if unify_equal_text in recipe.steps else {})
     if phrases == "first":
         for _, found in result.nodes(data="phrases"):
             del found[1:]
     return result
 
-# %% ../nbs/03_usg.ipynb #c098
+# %% ../nbs/03_usg.ipynb #c073
 from bass_nb import entity  # noqa: E402, F401  # adds itself to VARIANTS, so it comes last

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c036
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c003
 import atexit
 import gc
 import io
@@ -34,8 +34,16 @@ if TYPE_CHECKING:
     from bass_nb.summarizer import Summarizer
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c005
+def _import_all(names: list[str] | None) -> None:
+    from bass_nb.models.own_code import import_own
+
+    for name in names or ():
+        import_own(name)
+
+
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
+_log = logging.getLogger(__name__)
 _CORPUS = "A file, a folder, or hf:NAME[:CONFIGURATION][@REVISION] for a Hugging Face dataset."
 Config = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="Such as demo, laptop or study-ppr.")]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write. Run again to resume.")]
@@ -47,20 +55,35 @@ Workers = Annotated[int | None, Option(help="Parsing processes, about 2 GB each.
 Retry = Annotated[bool, Option("--retry", help="Try failed records again, mended or not, and check every shard.")]
 Column = Annotated[str | None, Option(help="Its name, if it is not a usual one.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: a GPU if there is one.")]
+Modules = Annotated[
+    list[str] | None,
+    Option("--module", metavar="FILE.py", callback=_import_all, help="Import your own variants, parsers or metrics."),
+]
+AsJson = Annotated[bool, Option("--json", help="The same as --format json.")]
 Format = Annotated[str, Option("--format", help="text, markdown, latex or json.")]
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c007
+def _format(form: str, as_json: bool) -> str:
+    check_name("format", form, ("text", "markdown", "latex", "json"))
+    if as_json and form not in ("text", "json"):
+        _log.warning(f"Warning: --format {form} has no effect beside --json.")
+    return "json" if as_json else form
+
+
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def _changes(changes: list[str] | None) -> dict[str, Any]:
+    if wrong := [change for change in changes or () if "=" not in change]:
+        raise BassError(f"--set takes NAME=VALUE, not '{wrong[0]}'.")
+    return {name.strip(): value.strip() for name, value in (change.split("=", 1) for change in changes or ())}
 
 
 def _experiment(config: "str | Experiment", changes: list[str] | None, as_released: bool, **more: Any) -> "Experiment":
     from bass_nb.runs.presets import load_experiment
 
-    if wrong := [change for change in changes or () if "=" not in change]:
-        raise BassError(f"--set takes NAME=VALUE, not '{wrong[0]}'.")
-    pairs = (change.split("=", 1) for change in changes or ())
-    return load_experiment(config, more | {name.strip(): value.strip() for name, value in pairs}, as_released)
+    return load_experiment(config, more | _changes(changes), as_released)
 
 
 @app.callback(invoke_without_command=True)
@@ -85,6 +108,7 @@ def _run(
     summary_column: Column = None,
     id_column: Column = None,
     device: Device = None,
+    modules: Modules = None,
 ) -> None:
     """Prepare, train, summarize and score."""
     from bass_nb.data.summary_files import read_summaries
@@ -112,6 +136,7 @@ def _train(
     changes: Changes = None,
     as_released: AsReleased = False,
     device: Device = None,
+    modules: Modules = None,
 ) -> None:
     """Train on a prepared dataset."""
     from bass_nb.runs.experiment import train
@@ -150,6 +175,7 @@ def _graph(
     max_words: Annotated[int | None, Option(help="Parse only the opening of a text.")] = None,
     name: Annotated[str | None, Option("--id", help="Which document of a corpus. Default: the first.")] = None,
     text_column: Column = None,
+    modules: Modules = None,
 ) -> None:
     """Build the semantic graph of a document."""
     from bass_nb.data.corpus import CorpusConfig
@@ -183,6 +209,7 @@ def _prepare(
     text_column: Column = None,
     summary_column: Column = None,
     id_column: Column = None,
+    modules: Modules = None,
 ) -> None:
     """Turn a corpus into a dataset for training."""
     from bass_nb.data.cleaning import warn_if_cased
@@ -223,7 +250,7 @@ def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: 
     announce_cuts([(row["words"], row["words_read"])], summarizer.config.read)
     print(f"Explanation: {out}", file=sys.stderr)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c038
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c021
 _STANDS_FOR: dict[str, str] = {}  # what our messages call a temporary file
 
 
@@ -253,7 +280,7 @@ def _without_collecting() -> Iterator[None]:
         gc.enable()
         atexit.register(gc.unfreeze)  # or compiled libraries report leaks
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c039
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c025
 @app.command("summarize")
 def _summarize(
     sources: Annotated[
@@ -292,6 +319,7 @@ def _summarize(
     text_column: Column = None,
     summary_column: Column = None,
     id_column: Column = None,
+    modules: Modules = None,
 ) -> None:
     """Summarize documents."""
     from bass_nb.data.corpus import CorpusConfig
@@ -327,14 +355,19 @@ def _summarize(
         print(f"Error: {_named(fault)}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c040
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c027
 @app.command("score")
 def _score(
-    files: Annotated[list[Path], Argument(metavar="SUMMARIES.jsonl [OTHER.jsonl]...", help="Joined by id.")],
+    files: Annotated[
+        list[Path],
+        Argument(metavar="SUMMARIES.jsonl [OTHER.jsonl]...", help="Systems to compare, or the parts of one run."),
+    ],
     bertscore: Annotated[bool, Option("--bertscore", help="Also BERTScore; downloads 1.4 GB once.")] = False,
-    data: Annotated[str | None, Option(help="The corpus, for novel n-grams and the baselines.")] = None,
+    data: Annotated[
+        str | None, Option(help="The corpus, for missing references, near-copies, novelty and the baselines.")
+    ] = None,
     form: Format = "text",
-    as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
+    as_json: AsJson = False,
     per_document: Annotated[Path | None, Option(help="Write each document's scores to this JSON Lines file.")] = None,
     references: Annotated[
         list[Path] | None, Option(help="A reference on each line, for files with a summary on each line; repeatable.")
@@ -345,13 +378,19 @@ def _score(
     summary_column: Column = None,
     id_column: Column = None,
     device: Device = None,
+    near_copies: Annotated[
+        bool, Option(help="With --data, search its training split for the scored documents.")
+    ] = True,
+    modules: Modules = None,
 ) -> None:
     """Score summaries, with intervals, and compare systems."""
     from bass_nb.data.corpus import CorpusConfig
     from bass_nb.evaluation import score
-    from bass_nb.scoring.tables import FORMATS, format_scores
+    from bass_nb.scoring.tables import format_scores
 
-    check_name("format", form, FORMATS)
+    form = _format(form, as_json)
+    if not near_copies and not data:
+        _log.warning("Warning: --no-near-copies has no effect without --data.")
     corpus = CorpusConfig(text_column, summary_column, id_column)
     scores = score(
         *files,
@@ -363,33 +402,85 @@ def _score(
         workers=workers,
         references=references or (),
         device=device,
+        near_copies=near_copies,
     )
-    print(format_scores(scores, "json" if as_json else form))
+    print(format_scores(scores, form))
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c029
+@app.command("audit")
+def _audit(
+    source: Annotated[str, Argument(metavar="PATH", help=_CORPUS)],
+    per_document: Annotated[Path | None, Option(help="Write a line for each test document to this file.")] = None,
+    plot: Annotated[Path | None, Option(help="Draw the references' density plot, as .png or .svg.")] = None,
+    form: Format = "text",
+    as_json: AsJson = False,
+    changes: Annotated[
+        list[str] | None, Option("--set", metavar="corpus.NAME=VALUE", help="Such as corpus.train_documents=400.")
+    ] = None,
+    sample: Annotated[int, Option(help="The baselines are scored on at most so many test documents.")] = 1000,
+    workers: Annotated[int | None, Option(help="Processes. Default: one for each core.")] = None,
+    text_column: Column = None,
+    summary_column: Column = None,
+    id_column: Column = None,
+    modules: Modules = None,
+) -> None:
+    """Look for near-copies across a corpus's splits, and score its baselines."""
+    from bass_nb.data.corpus import CorpusConfig
+    from bass_nb.models.settings import changed
+    from bass_nb.scoring.audit import audit, audit_tables
+    from bass_nb.scoring.tables import format_scores
+
+    form, corpus = _format(form, as_json), CorpusConfig(text_column, summary_column, id_column)
+    corpus = changed(corpus, {name.removeprefix("corpus."): value for name, value in _changes(changes).items()})
+    if plot and plot.suffix.lower() not in (".png", ".svg"):
+        raise BassError(f"Cannot write {plot}: a figure's file ends in .png or .svg.")
+    with tempfile.TemporaryDirectory() as folder:
+        found = audit(source, corpus, each := per_document or Path(folder, "documents.jsonl"), workers, sample)
+        print(format_scores(found, form, audit_tables(found)))
+        if plot:
+            from bass_nb.display.audit import plot_audit
+
+            plot_audit(found, each).save(plot)
+
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c031
 @app.command("ablate")
 def _ablate(
     data: Annotated[str, Option(help=_CORPUS)],
-    config: Config = "ablation",
+    config: Annotated[
+        str,
+        Argument(metavar="PRESET|FILE.toml", help="A file with arms of your own, or a recipe for the built-in ones."),
+    ] = "ablation",
     out: Out = Path("runs/ablation"),
     results: Annotated[Path | None, Option(help="Where arms are recorded. Default: results/ in --out.")] = None,
-    only: Annotated[list[str] | None, Option(metavar="NAME", help="Run just this arm or trial; repeatable.")] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run just this arm, run or trial; repeatable.")
+    ] = None,
     source: Annotated[str | None, Option(help="Where the data is from, for the record.")] = None,
-    bertscore: Annotated[bool, Option(help="BERTScore takes about 2 seconds a summary on one core.")] = True,
+    bertscore: Annotated[
+        bool | None, Option(help="About 2 seconds a summary on one core. Default: only for the built-in arms.")
+    ] = None,
     form: Format = "text",
+    as_json: AsJson = False,
     changes: Changes = None,
     workers: Workers = None,
+    jobs: Annotated[int, Option(min=1, help="How many runs to train at once.")] = 1,
+    device: Device = None,
+    modules: Modules = None,
 ) -> None:
-    """Train BASS and its baselines alike, and compare them."""
+    """Train several systems alike, with several seeds, and compare them."""
     from bass_nb.runs.ablation import ablate
     from bass_nb.runs.ablation_results import ablation_tables
-    from bass_nb.scoring.tables import FORMATS, format_scores
+    from bass_nb.runs.comparisons import load_comparison
+    from bass_nb.scoring.tables import format_scores
 
-    check_name("format", form, FORMATS)
-    found = ablate(_experiment(config, changes, False), data, out, results, only, source, bertscore, workers)
+    form, comparison = (
+        _format(form, as_json),
+        load_comparison(config, {"training": _given(device=device)} | _changes(changes)),
+    )
+    found = ablate(comparison, data, out, results, only, source, bertscore, workers, jobs)
     print(format_scores(found, form, ablation_tables(found)))
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #c041
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #c033
 def _rename_files(record: logging.LogRecord) -> bool:
     record.msg, record.args = _named(record.getMessage()), ()
     return True

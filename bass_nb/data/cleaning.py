@@ -184,6 +184,12 @@ def flatten(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(_BROKEN_AT_HYPHEN.sub("-", _visible(text)).split()))
 
 
+def first_words(text: str, count: int) -> str:
+    """The text up to the end of a word, with its layout."""
+    parts = text.split(maxsplit=count)
+    return text[: -len(parts[-1])].rstrip() if len(parts) > count else text
+
+
 CLEANINGS = {"structured": (clean, clean_summary), "flat": (flatten, flatten)}  # for a document, and for its summary
 
 # %% ../../nbs/toolkit/data/2_cleaning.ipynb #c032

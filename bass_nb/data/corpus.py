@@ -16,9 +16,9 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from pydantic import NonNegativeInt
+from pydantic import NonNegativeInt, PositiveInt
 
-from .cleaning import BORDER, CLEANINGS, flatten, warn_unless_latin
+from .cleaning import BORDER, CLEANINGS, first_words, flatten, warn_unless_latin
 from .records import column_key
 from .sources import Part, all_parts, is_plain_split, parts_of_split, split_named, standard_parts
 from ..support.errors import BassError, check_name
@@ -64,6 +64,7 @@ class CorpusConfig:
     train_split: str | None = None
     validation_split: str | None = None
     test_split: str | None = None
+    summary_words: PositiveInt | None = None  # cuts each summary after so many
 
 
 #: The names of the three splits.
@@ -115,10 +116,10 @@ def _document(
     cells = {column_key(name): value for name, value in record.items()}
     under = str(cells.get("bass_nb:under", ""))
     if "bass_nb:fixed" in cells:
-        config = CorpusConfig()
+        config = CorpusConfig(summary_words=config.summary_words)
     elif under and column_key(under) == column_key(config.text_column) and column_key(under) not in cells:
         config = replace(config, text_column=None)
-    clean_text, clean_summary = CLEANINGS[cleaning]
+    clean_text, clean_summary = CLEANINGS.get(cleaning, (str.strip, CLEANINGS["structured"][1]))
     try:
         if not (text := _cell(cells, config.text_column, texts, clean_text)):
             if config.text_column or any(name in cells for name in _TEXT):
@@ -128,6 +129,8 @@ def _document(
         name = _cell(cells, config.id_column, _ID, flatten)
     except ValueError as error:
         return Fault(source, str(error))
+    if summary and config.summary_words:
+        summary = first_words(summary, config.summary_words)
     split = str(cells.get("split") or "") or (under if is_plain_split(under) else "")
     return Document(name or "", text, summary, split, source, cells.get("bass_nb:conllu"), len(text.split()))
 
@@ -164,9 +167,9 @@ def scan_corpus(
 ) -> Iterator[Document | Fault]:
     """Every record of a file, a folder or `hf:NAME`, or of one `split`, as a document or as the reason why it is none.
 
-    `cleaning` is "structured" or "flat".
+    `cleaning` is "structured", "flat", or "none", which cleans only the summaries.
     """
-    check_name("cleaning", cleaning, CLEANINGS)
+    check_name("cleaning", cleaning, [*CLEANINGS, "none"])
     config = config or CorpusConfig()
     limits = (config.train_documents, config.validation_documents, config.test_documents)
     room = {name: math.inf if limit is None else limit for name, limit in zip(SPLITS, limits, strict=True)}

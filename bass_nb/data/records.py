@@ -230,8 +230,11 @@ def targets_of(path: Path) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
-def aligned_lines(paths: Sequence[Path]) -> Iterator[tuple[int, tuple[str, ...]]]:
-    """Each line's number, and that line of every file. Lines that are blank in all of them are left out."""
+def aligned_lines(paths: Sequence[Path], keep_blank: bool = False) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Each line's number, and that line of every file. Lines that are blank in all of them are left out.
+
+    With `keep_blank`, only those at the end are.
+    """
     with ExitStack() as stack:
         files = [stack.enter_context(_open(path)) for path in paths]
         counts = [max((n for n, line in enumerate(file, 1) if line.strip()), default=0) for file in files]
@@ -241,7 +244,7 @@ def aligned_lines(paths: Sequence[Path]) -> Iterator[tuple[int, tuple[str, ...]]
         for file in files:
             file.seek(0)
         for number, lines in enumerate(zip_longest(*files, fillvalue=""), 1):
-            if any(map(str.strip, lines)):
+            if any(map(str.strip, lines)) or (keep_blank and number < counts[0]):
                 yield number, lines
 
 # %% ../../nbs/toolkit/data/1_records.ipynb #c025

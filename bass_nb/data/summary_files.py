@@ -7,11 +7,11 @@ __all__ = ['SummaryRow', 'read_summaries']
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c003
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from .cleaning import clean_summary, same_wording, warn_unless_latin
+from .cleaning import CLEANINGS, clean_summary, first_words, same_wording, warn_unless_latin
 from .corpus import CorpusConfig, Document, scan_corpus
 from .records import Records, aligned_lines, column_key, file_format, file_records
 from ..support.errors import BassError
@@ -19,7 +19,7 @@ from ..support.errors import BassError
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c005
 @dataclass(frozen=True)
 class SummaryRow:
-    """A summary and its reference, or its first. `data` names the corpus."""
+    """A summary and its reference, or its first. `data` names the corpus, and `decoded_with` the model and settings."""
 
     id: str | None
     summary: str
@@ -27,6 +27,7 @@ class SummaryRow:
     finished: bool = True
     data: str | None = None
     other_references: tuple[str, ...] = ()
+    decoded_with: str | None = field(default=None, compare=False, repr=False)
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -38,25 +39,31 @@ def _texts(value: Any, name: str) -> list[str]:
     texts = value if isinstance(value, list) else [value]
     if not all(isinstance(text, str) for text in texts):
         raise ValueError(f"there is no {name}, as text")
-    if any("\udc80" <= character <= "\udcff" for character in set("".join(texts))):
-        raise ValueError("the text holds bytes that are not UTF-8: save the file as UTF-8 text")
+    if any("\ud800" <= character <= "\udfff" for character in set("".join(texts))):
+        raise ValueError(f"the {name} holds bytes that are not UTF-8: save the file as UTF-8 text")
     return [cleaned for text in texts if (cleaned := clean_summary(text))]
 
 
-def _row(record: dict[str, Any] | str) -> SummaryRow:
+def _row(record: dict[str, Any] | str, columns: CorpusConfig, need_references: bool) -> SummaryRow:
     if isinstance(record, str):
         raise ValueError(record)
     cells = {column_key(name): value for name, value in record.items() if value is not None}
-    summary = "\n".join(_texts(cells.get("summary"), "summary"))
-    references = _texts(cells.get("reference", cells.get("references")), "reference")
-    if not references:
-        raise ValueError("there is no reference, as text")
-    name, finished, data = (str(cells.get(key, "")).strip() for key in ("id", "finished", "data"))
+    if columns.id_column and column_key(columns.id_column) not in cells:
+        raise ValueError(f"there is no column '{columns.id_column}'")
+    summary = "\n".join(_texts(cells.get(column_key(chosen := columns.summary_column or "summary")), chosen))
+    references = _texts(cells.get("reference", cells.get("references", [])), "reference")
+    if not references and need_references:
+        raise ValueError("there is no reference, as text. Add that column, or give the corpus with --data")
+    keys = (column_key(columns.id_column or "id"), "finished", "data", "decoded_with")
+    if nested := [key for key in keys if isinstance(cells.get(key), list | dict)]:
+        raise ValueError(f"'{nested[0]}' holds {type(cells[nested[0]]).__name__}, not text")
+    name, finished, data, stamp = (str(cells.get(key, "")).strip() for key in keys)
     _texts([name, data], "id")  # these too are written out again, as UTF-8
     if finished.lower() not in ("", "true", "yes", "1", "false", "no", "0"):
         raise ValueError(f"'finished' must be true or false, not '{finished}'")
+    first, *others = references or [""]
     is_finished = finished.lower() not in ("false", "no", "0")
-    return SummaryRow(name or None, summary, references[0], is_finished, data or None, tuple(references[1:]))
+    return SummaryRow(name or None, summary, first, is_finished, data or None, tuple(others), stamp or None)
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c008
 def has_columns(path: str | Path) -> bool:
@@ -64,28 +71,39 @@ def has_columns(path: str | Path) -> bool:
     return file_format(Path(path)) in ("lines", "json", "table", "parquet")
 
 
-def _records(path: Path, references: Sequence[str | Path]) -> Records:
+def _records(path: Path, references: Sequence[str | Path], column: str, need_references: bool) -> Records:
     paths = [path, *map(Path, references)]
     if missing := [path for path in paths if not path.is_file()]:
         raise BassError(f"{missing[0]}: no such file.")
     if references and (tables := list(filter(has_columns, paths))):
         raise BassError(f"--references is for files with one text on each line, and {tables[0]} has columns.")
-    if not references and not has_columns(path):
+    if has_columns(path):
+        yield from file_records(path, [column_key(column)])
+        return
+    if need_references and not references:
         raise BassError(
             f"{path} is not JSON, CSV, TSV or Parquet. If it has a summary on each line, add --references FILE."
         )
-    if not references:
-        yield from file_records(path, ["summary"])
-    for count, (number, (summary, *theirs)) in enumerate(aligned_lines(paths) if references else (), 1):
-        yield f"line {number}", {"id": f"{paths[1].stem}:{count}", "summary": summary, "references": theirs}
+    for count, (number, (summary, *theirs)) in enumerate(aligned_lines(paths, keep_blank=not references), 1):
+        name = f"{paths[1].stem}:{count}" if references else None
+        yield f"line {number}", {"id": name, column: summary, "references": theirs}
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c009
-def read_summaries(path: str | Path, need_ids: bool = False, references: Sequence[str | Path] = ()) -> list[SummaryRow]:
-    """The rows of a `summaries.jsonl`, of a table with its columns, or of lines that go with files of `references`."""
-    rows, places = [], dict[str, str]()
-    for where, record in _records(Path(path), references):
+def read_summaries(
+    path: str | Path,
+    need_ids: bool = False,
+    references: Sequence[str | Path] = (),
+    columns: CorpusConfig | None = None,
+    need_references: bool = True,
+) -> list[SummaryRow]:
+    """The rows of a `summaries.jsonl`, of a table with its columns, or of lines that go with files of `references`.
+
+    `columns` may name a `summary_column` and an `id_column`.
+    """
+    rows, places, columns = [], dict[str, str](), columns or CorpusConfig()
+    for where, record in _records(Path(path), references, columns.summary_column or "summary", need_references):
         try:
-            rows.append(row := _row(record))
+            rows.append(row := _row(record, columns, need_references))
             for text in (row.summary, *row.references):
                 warn_unless_latin(text, str(path))
             if row.id is None and need_ids:
@@ -109,11 +127,8 @@ def _same_references(ours: SummaryRow, theirs: SummaryRow) -> bool:
     return len(ours.references) == len(theirs.references) and all(same_wording(*pair) for pair in pairs)
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c014
-def read_together(
-    paths: Sequence[str | Path], need_ids: bool = False, references: Sequence[str | Path] = ()
-) -> list[list[SummaryRow]]:
+def paired(files: Sequence[Sequence[SummaryRow]], paths: Sequence[Any]) -> list[list[SummaryRow]]:
     """The rows of each file, with the same document at the same place."""
-    files = [read_summaries(path, need_ids or len(paths) > 1, references) for path in paths]
     files = [sorted(rows, key=lambda row: row.id or "") for rows in files]
     for rows in zip(*files, strict=False):
         named = {row.data: path for row, path in zip(rows, paths, strict=True) if row.data}
@@ -127,21 +142,36 @@ def read_together(
     for path, own in zip(paths, files, strict=True):
         if other := [a.id for a, b in zip(files[0], own, strict=True) if not _same_references(a, b)]:
             raise BassError(f"{path} has other references than {paths[0]} for {some_of(other)}: is it other data?")
-    return files
+    return list(map(list, files))
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c017
+def is_source_of(row: SummaryRow, document: Document) -> bool:
+    """Whether a document with the row's id has its reference too."""
+    if document.summary is None or not row.reference:
+        return True
+    summary, whole = clean_summary(document.summary), (*row.references, " ".join(row.references))
+    opening = first_words(summary, len(row.reference.split()))
+    return any(same_wording(summary, one) for one in whole) or same_wording(opening, row.reference)
+
+
 def source_texts(
-    rows: Sequence[SummaryRow], data: str | Path, corpus: CorpusConfig | None = None, cleaning: str = "structured"
+    rows: Sequence[SummaryRow],
+    data: str | Path,
+    corpus: CorpusConfig | None = None,
+    cleaning: str = "structured",
+    sources: Collection[str] | None = None,
 ) -> Iterator[tuple[int, str]]:
-    """The place of each row and its document's text, in the corpus's order."""
+    """The place of each row and its document's text, in the corpus's order. `sources` are where they lie, if known."""
     wanted = {row.id: place for place, row in enumerate(rows)}
-    for found in scan_corpus(data, corpus, cleaning=cleaning):
-        if isinstance(found, Document) and found.id in wanted:
-            references = rows[wanted[found.id]].references
-            if found.summary is None or any(
-                same_wording(found.summary, one) for one in (*references, " ".join(references))
-            ):
-                yield wanted.pop(found.id), found.text
-            if not wanted:
-                return
+    for found in scan_corpus(data, corpus, cleaning="none"):
+        is_candidate = isinstance(found, Document) and (sources is None or found.source in sources)
+        if (
+            is_candidate
+            and isinstance(found, Document)
+            and found.id in wanted
+            and is_source_of(rows[wanted[found.id]], found)
+        ):
+            yield wanted.pop(found.id), CLEANINGS[cleaning][0](found.text)
+        if not wanted:
+            return
     raise BassError(f"{data} has no document with the id and the reference of {some_of(wanted)}.")

@@ -54,7 +54,7 @@ class PretrainedDecoder:
     is_seq2seq: bool = True
     lacks: tuple[str, ...] = ()  # parts of our decoder layer that stay random
 
-# %% ../../nbs/toolkit/models/3_families.ipynb #c025
+# %% ../../nbs/toolkit/models/3_families.ipynb #c010
 def _renamed(name: str, renames: Mapping[str, str]) -> str:
     for old, new in renames.items():
         name = name.replace(old, new)
@@ -138,7 +138,7 @@ def _roberta_decoder_settings(roberta: Any) -> dict[str, Any]:
         "output_transform": True,
     }
 
-# %% ../../nbs/toolkit/models/3_families.ipynb #c026
+# %% ../../nbs/toolkit/models/3_families.ipynb #c018
 _ROBERTA_NAMES = {
     "attention.self": "self_attention",
     "attention.output.dense": "self_attention.output",
@@ -180,7 +180,7 @@ FAMILIES = {
     ),
 }
 
-# %% ../../nbs/toolkit/models/3_families.ipynb #c027
+# %% ../../nbs/toolkit/models/3_families.ipynb #c022
 def family_of(config: Any) -> Family:
     """The family of a checkpoint or a text encoder, by its configuration."""
     if config.model_type not in FAMILIES:
@@ -201,3 +201,11 @@ def load_checkpoint(init: str) -> Any:
         raise BassError(
             f"Could not load '{init}': check the name and the network, or give a folder (--set model.init=FOLDER)."
         ) from error
+
+# %% ../../nbs/toolkit/models/3_families.ipynb #c026
+def miniature_shape(width: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Settings for a RoBERTa encoder, and fields of `BassConfig`."""
+    encoder = {"hidden_size": width, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 2 * width}
+    ours = {"graph_layers": 1, "decoder_layers": 2, "heads": 4, "feed_forward": 2 * width}
+    ours |= {"learned_positions": 256, "scale_embedding": False}
+    return encoder | {"initializer_range": 0.06}, ours | {"initializer_range": 0.06}

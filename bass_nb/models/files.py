@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/models/5_files.ipynb #c015
+# %% ../../nbs/toolkit/models/5_files.ipynb #c003
 import json
 import textwrap
 from functools import partial
@@ -19,7 +19,7 @@ from .settings import read_settings
 from ..support.errors import BassError
 from ..support.pretrained import only_local
 
-# %% ../../nbs/toolkit/models/5_files.ipynb #c017
+# %% ../../nbs/toolkit/models/5_files.ipynb #c005
 def _model_type(folder: Path) -> str | None:
     try:
         return json.loads((folder / "config.json").read_bytes())["model_type"]
@@ -46,7 +46,7 @@ def _from_hub(name: str) -> Path:
         ) from error
     return folder
 
-# %% ../../nbs/toolkit/models/5_files.ipynb #c018
+# %% ../../nbs/toolkit/models/5_files.ipynb #c007
 class Saved(NamedTuple):
     """The folder of a model's weights, and the settings that go with them."""
 
@@ -76,18 +76,23 @@ def find_summarizer(name: str | Path) -> Saved | None:
         raise BassError(f"'{name}' is a {kind} model. Only BART's have a trained decoder that we can summarize with.")
     raise _no_summarizer(name)
 
-# %% ../../nbs/toolkit/models/5_files.ipynb #c020
+# %% ../../nbs/toolkit/models/5_files.ipynb #c009
 ROBERTA = "FacebookAI/roberta-base"
+FROM_NOTHING = ("random", "tiny", "miniature")
 
 
 def tokenizer_name(init: str | Path | None) -> str:
     """The tokenizer that goes with these weights."""
-    if init in (None, "random", "tiny"):
+    if init in (None, *FROM_NOTHING):
         return ROBERTA
     saved = saved_summarizer(str(init))
-    return tokenizer_name(saved.settings["model"]["init"]) if saved and "training" in saved.settings else str(init)
+    if not saved or "training" not in saved.settings:
+        return str(init)
+    if saved.settings["input"].get("vocabulary"):
+        return str(saved.folder.resolve().parents[1] / "tokenizer")
+    return tokenizer_name(saved.settings["model"]["init"])
 
-# %% ../../nbs/toolkit/models/5_files.ipynb #c009
+# %% ../../nbs/toolkit/models/5_files.ipynb #c013
 def generation_config(name: str) -> Any:
     """A checkpoint's generation settings. Older ones keep them among the model's own."""
     from transformers import GenerationConfig, PreTrainedConfig  # slow, and not needed to refuse a name
@@ -112,7 +117,7 @@ def search_settings(generation: Any) -> dict[str, Any]:
         "rules": "early" if generation.early_stopping is True else "transformers",
     }
 
-# %% ../../nbs/toolkit/models/5_files.ipynb #c012
+# %% ../../nbs/toolkit/models/5_files.ipynb #c016
 _SIGNATURE = "<!-- Written by bass_nb. Remove this line to keep your own edits. -->\n"
 _CARD = """---
 library_name: bass_nb
@@ -146,7 +151,7 @@ def write_card(folder: Path, model: Any, settings: dict[str, Any]) -> None:
         )
         path.write_text(card + _SIGNATURE, encoding="utf-8", newline="\n")
 
-# %% ../../nbs/toolkit/models/5_files.ipynb #c014
+# %% ../../nbs/toolkit/models/5_files.ipynb #c018
 def upload(folder: Path, repository: str, private: bool | None, token: str | None) -> None:
     """Put a folder's files into a repository, in one commit."""
     hub = huggingface_hub.HfApi(token=token)

@@ -25,6 +25,7 @@ from bass_nb.models.files import (
     upload,
     write_card,
 )
+from .own_code import check_present, edited, own_code
 from .reading import most_tokens
 from ..support.devices import sharing_weights
 from ..support.errors import BassError
@@ -64,14 +65,24 @@ def _bart(name: str, around_bart: Callable[..., Any]) -> Loaded:
     return Loaded(load(), load_tokenizer(name), search_settings(generation), {"read": "central"}, reload=load)
 
 # %% ../../nbs/toolkit/models/6_loading.ipynb #c007
-def load_summarizer(name: str | Path, around_bart: Callable[..., Any], reading: dict[str, Any]) -> Loaded:
+def load_summarizer(
+    name: str | Path, around_bart: Callable[..., Any], reading: dict[str, Any], rules: dict[str, Any]
+) -> Loaded:
     """What a name stands for, with `reading` in place of its own fields of `InputConfig`."""
-    saved = find_summarizer(name)
+    if saved := find_summarizer(name):
+        _check_rules(saved, saved.settings["input"] | reading, rules)
     loaded = _ours(saved) if saved else _bart(str(name), around_bart)
     own = dict(loaded.reading)
     if (reading.get("read", own["read"]) == "windows") != (own["read"] == "windows"):
         own.pop("max_tokens", None)
     return loaded._replace(reading=own | reading)
+
+
+def _check_rules(saved: Saved, reading: dict[str, Any], rules: dict[str, Any]) -> None:
+    recorded = saved.settings.get("own_code", {})
+    check_present(recorded, rules, reading, saved.folder)
+    for rule in edited(recorded, own_code(rules, **{kind: reading[kind] for kind in rules})):
+        warn_once(f"Warning: {rule} has been edited since {saved.folder} was trained with it.")
 
 # %% ../../nbs/toolkit/models/6_loading.ipynb #c009
 def ready_to_read(model: Any, read: str | None) -> tuple[Any, int]:
@@ -91,6 +102,7 @@ class Saving:
     tokenizer: Any
     config: Any
     search: Any
+    reader: Any
     trained_on: dict[str, Any] | None = None  # a run records its dataset's name and fingerprint here
 
     def save_pretrained(self, folder: str | Path) -> None:
@@ -103,6 +115,7 @@ class Saving:
             for file in filter(Path.is_file, Path(folder).iterdir()):
                 flush(file)
         settings = {"input": asdict(self.config), "search": asdict(self.search), "trained_on": self.trained_on}
+        settings |= {"own_code": found} if (found := self.reader.own_code()) else {}
         write_card(Path(folder), self.model, settings)
         write_json(marker, versioned("model", settings))
 

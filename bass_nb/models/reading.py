@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['InputConfig']
 
-# %% ../../nbs/toolkit/models/2_reading.ipynb #c022
+# %% ../../nbs/toolkit/models/2_reading.ipynb #c003
 import math
 import re
 from collections.abc import Sequence
@@ -15,8 +15,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from ..data.cleaning import BORDER, CLEANINGS, warn_unless_latin
-from ..parsers.registry import MAX_CHARACTERS, parser_named
+from ..data.cleaning import BORDER, CLEANINGS, first_words, warn_unless_latin
+from .own_code import own_code
+from ..parsers.registry import MAX_CHARACTERS, PARSERS, parser_named
 from ..scoring.selection import select
 from ..support.errors import BassError, check_name
 from ..support.pretrained import own_copy, tokenizer_fingerprint
@@ -26,7 +27,7 @@ def most_tokens(in_windows: bool) -> int:
     """The longest input that we allow."""
     return 16_384 if in_windows else 3_072
 
-# %% ../../nbs/toolkit/models/2_reading.ipynb #c003
+# %% ../../nbs/toolkit/models/2_reading.ipynb #c007
 @dataclass(frozen=True)
 class InputConfig:
     """How a text becomes a model's input. `parser` is as in `parse`; the next three are as in `build_graph`."""
@@ -42,6 +43,7 @@ class InputConfig:
     read: Literal["opening", "central", "windows"] = "opening"
     parser_revision: Annotated[int, Field(ge=1, le=2)] = 2
     special_tokens: Literal["standard", "released"] = "standard"
+    vocabulary: Annotated[int, Field(ge=260)] | None = None
 
     def __post_init__(self) -> None:
         parser_named(self.parser, self.parser_revision)
@@ -64,14 +66,11 @@ def _on_one_line(text: str) -> tuple[str, np.ndarray]:
         kept[run.start() + 1 : run.end()] = False
     return re.sub(r"[\n\x1c]+", " ", text), np.flatnonzero(kept)
 
-
-def _first_words(text: str, count: int) -> str:
-    parts = text.split(maxsplit=count)
-    return text[: -len(parts[-1])].rstrip() if len(parts) > count else text
-
 # %% ../../nbs/toolkit/models/2_reading.ipynb #c011
 class TextReader:
     """The part of a `Reader` that needs no graph."""
+
+    _rules: dict[str, Any] = {"parser": PARSERS}  # the tables in which settings look up their functions
 
     def __init__(self, tokenizer: Any, config: InputConfig | None = None) -> None:
         self.config = config or InputConfig()
@@ -82,12 +81,16 @@ class TextReader:
         """The same for two tokenizers that give the same ids, such as RoBERTa's and BART's."""
         return tokenizer_fingerprint(self.tokenizer)
 
+    def own_code(self) -> dict[str, Any]:
+        """A record of the parser and the variant, if they are a user's."""
+        return own_code(self._rules, **{kind: getattr(self.config, kind) for kind in self._rules})
+
     def opening(self, text: str) -> str:
         """As much of a text as could ever be parsed or tokenized."""
         if self._chooses(text):
             return text[:MAX_CHARACTERS]
         words = 1000 * self._max_chunks + 10 if self._max_chunks else self.config.max_tokens + 520
-        return _first_words(text[: 100 * words], words)
+        return first_words(text[: 100 * words], words)
 
     def chosen(self, text: str) -> str:
         """The central sentences of a text, or a share of each of its documents; otherwise the text itself."""
@@ -116,7 +119,7 @@ class TextReader:
 
     def _tokens(self, text: str, limit: int) -> tuple[np.ndarray, list[tuple[int, int]]]:
         self.tokenizer.enable_truncation(limit + (self.config.special_tokens == "released"))  # to cut off the </s>
-        text = _first_words(text, limit)  # every word is at least one token
+        text = first_words(text, limit)  # every word is at least one token
         line, places = _on_one_line(text) if self.config.cleaning == "structured" else (text, np.arange(len(text) + 1))
         encoding = self.tokenizer.encode(line)
         return np.array(encoding.ids[:limit], dtype=np.int64), places[

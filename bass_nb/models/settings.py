@@ -8,13 +8,46 @@ __all__ = []
 # %% ../../nbs/toolkit/models/1_settings.ipynb #c003
 import json
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from ..support.errors import BassError
+from pydantic import TypeAdapter, ValidationError
+
+from ..support.errors import BassError, check_name
 from ..support.storage import read_versioned, versioned, write_json
 
 # %% ../../nbs/toolkit/models/1_settings.ipynb #c005
+def dotted(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value under its path, such as `training.new.base`."""
+    for name, value in nested.items():
+        if isinstance(value, Mapping):
+            yield from dotted(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
+
+
+def changed(config: Any, changes: Mapping[str, Any]) -> Any:
+    """A copy of a dataclass of settings, with checked changes."""
+    settings = asdict(config)
+    known = dict(dotted(settings))
+    for name, value in dotted(changes):
+        if full := [other for other in known if other.endswith(f".{name}")]:
+            raise BassError(f"Unknown setting '{name}'. Did you mean {' or '.join(map(repr, full))}?")
+        check_name("setting", name, known)
+        *path, last = name.split(".")
+        reduce(getitem, path, settings)[last] = None if value == "null" else value
+    try:
+        return TypeAdapter(type(config)).validate_python(settings)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise BassError(
+            f"Bad value {fault['input']!r} for {'.'.join(map(str, fault['loc']))}. {fault['msg']}."
+        ) from error
+
+# %% ../../nbs/toolkit/models/1_settings.ipynb #c007
 _BEFORE: dict[str, dict[str, Any]] = {
     "input": {"cleaning": "flat", "read": "opening", "parser_revision": 1, "special_tokens": "standard"},
     "model": {"repeat_positions": False},
@@ -29,7 +62,7 @@ def read_settings(path: Path, kind: str) -> dict[str, Any]:
     parts = {part: old | recorded[part] for part, old in _BEFORE.items() if isinstance(recorded.get(part), dict)}
     return ({"decoding_precision": "fp32"} if kind == "summaries" else {}) | recorded | parts
 
-# %% ../../nbs/toolkit/models/1_settings.ipynb #c007
+# %% ../../nbs/toolkit/models/1_settings.ipynb #c009
 def lacking(path: Path, kind: str) -> dict[str, dict[str, Any]]:
     """The old values of the `input` and `search` settings that a file is too old to have. A new job lacks none."""
     recorded = read_versioned(path, kind) if path.is_file() else {}
@@ -38,7 +71,7 @@ def lacking(path: Path, kind: str) -> dict[str, dict[str, Any]]:
         for part in ("input", "search")
     }
 
-# %% ../../nbs/toolkit/models/1_settings.ipynb #c010
+# %% ../../nbs/toolkit/models/1_settings.ipynb #c012
 def differences(recorded: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
     """Each setting of `wanted` that was recorded with another value."""
     for name, value in wanted.items():
@@ -52,6 +85,6 @@ def record_settings(path: Path, kind: str, settings: Mapping[str, Any], of: Path
     """Write the settings of a new job, or insist that a resumed one has the same."""
     if not path.exists():
         write_json(path, versioned(kind, settings))
-    elif changed := list(differences(read_settings(path, kind), json.loads(json.dumps(settings)))):
-        listed = "; ".join(changed[:3]) + (f"; and {len(changed) - 3} more that {path} lists" if changed[3:] else "")
+    elif other := list(differences(read_settings(path, kind), json.loads(json.dumps(settings)))):
+        listed = "; ".join(other[:3]) + (f"; and {len(other) - 3} more that {path} lists" if other[3:] else "")
         raise BassError(f"{of} was begun with {listed}. Use the same settings, or another {option}.")

@@ -6,7 +6,8 @@
 __all__ = ['ARMS', 'read_ablation', 'ablation_tables']
 
 # %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c003
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -14,9 +15,12 @@ from typing import Any
 import numpy as np
 
 from ..evaluation import compare, correct, difference
+from ..scoring.bootstrap import multi_bootstrap
 from ..scoring.documents import Scored
+from ..scoring.files import warn_of_lengths
+from ..scoring.metrics import METRICS
 from ..scoring.tables import Table, difference_cell, score_tables
-from ..support.errors import BassError
+from ..support.errors import BassError, check_name
 from ..support.storage import read_versioned, versioned
 
 #: Each arm's changes to the recipe.
@@ -30,59 +34,145 @@ ARMS: dict[str, dict[str, Any]] = {
 }
 
 # %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c005
+_Runs = Sequence[Mapping[str, Any]]  # one arm's records
+
+
+def _arms(recorded: Mapping[str, Any], order: Sequence[str]) -> dict[str, _Runs]:
+    arms: dict[str, list[Any]] = {name: [] for name in order}
+    for name, record in recorded.items():
+        if "documents" in record:
+            arms.setdefault(record.get("arm", name), []).append(record | {"name": name})
+    return {name: sorted(runs, key=_seed) for name, runs in arms.items() if runs}
+
+
+def _seed(run: Mapping[str, Any]) -> int:
+    return run["settings"]["training"]["seed"]
+
+
+def _values(runs: _Runs, keys: Sequence[str]) -> np.ndarray:
+    """Of shape (seeds, documents, keys)."""
+    return np.array([[[row[key] for key in keys] for row in run["documents"]] for run in runs])
+
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c007
+def _averaged(values: Sequence[Any]) -> Any:
+    known = [value for value in values if value is not None]
+    if not known or isinstance(known[0], str | bool):
+        return min(values) if known else None  # an id, or whether every seed finished
+    if isinstance(known[0], dict):
+        return {key: _averaged([own[key] for own in known]) for key in known[0] if all(key in own for own in known)}
+    return fmean(known)
+
+
+def _difference(own: _Runs, base: _Runs, metrics: Sequence[str]) -> list[dict[str, Any]]:
+    ours, theirs = _values(own, metrics), _values(base, metrics)
+    models = [[run.get("weights") or run["name"] for run in runs] for runs in (own, base)]
+    return multi_bootstrap([ours - theirs] if models[0] == models[1] else [ours, -theirs])
+
+
+def _resample_seeds(found: dict[str, Any], arms: Mapping[str, _Runs], baselines: Mapping[str, Scored]) -> None:
+    families = defaultdict(list)
+    for system in (found, *found["others"]):
+        name, metrics = system["name"], list(system["intervals"])
+        runs = arms.get(name) or [{"name": name, "documents": baselines[name]}]
+        if len(runs) > 1:
+            means = multi_bootstrap([_values(runs, metrics)])
+            system["intervals"] = {metric: test["interval"] for metric, test in zip(metrics, means, strict=True)}
+            system["unfinished"] = sum(not row["finished"] for run in runs for row in run["documents"])
+        if tests := system.get("differences"):
+            if len(runs) > 1 or len(arms[found["name"]]) > 1:
+                tests.update(zip(tests, _difference(runs, arms[found["name"]], list(tests)), strict=True))
+            families[name in arms].extend(tests.values())
+    for tests in families.values():
+        correct(tests)
+
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c009
 _WRONG_GRAPHS = {"loss_other_graph": "another document's graph", "loss_shuffled_edges": "shuffled edges"}
 
 
-def _probes(arms: Mapping[str, Scored]) -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    for name, rows in arms.items():
-        wrong = [key for key in _WRONG_GRAPHS if key in rows[0]]
-        if wrong:
-            rises = np.array([[row[key] - row["loss"] for key in wrong] for row in rows])
-            found[name] = {"graph_share": fmean(row["graph_share"] for row in rows)}
-            found[name].update(zip(wrong, difference(rises), strict=True))
-    correct([probes[key] for probes in found.values() for key in _WRONG_GRAPHS if key in probes])
+def _rises(arms: Mapping[str, _Runs], keys: Sequence[str]) -> dict[str, dict[str, Any]]:
+    found = {}
+    for name, runs in arms.items():
+        if wrong := [key for key in keys if all(key in run["documents"][0] for run in runs)]:
+            rises = _values(runs, wrong) - _values(runs, ["loss"])
+            found[name] = dict(zip(wrong, multi_bootstrap([rises]) if runs[1:] else difference(rises[0]), strict=True))
+    correct([test for tests in found.values() for test in tests.values()])
     return found
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c006
-def read_ablation(results: str | Path) -> dict[str, Any]:
-    """What `score` would return for the recorded arms and baselines, with `probes` and the arms still `missing`."""
+
+def _probes(arms: Mapping[str, _Runs]) -> dict[str, Any]:
+    graphs = _rises(arms, list(_WRONG_GRAPHS))
+    probes = {
+        name: {"graph_share": _values(arms[name], ["graph_share"]).mean().item(), **own} for name, own in graphs.items()
+    }
+    return {"probes": probes, "reading": _rises(arms, ["loss_other_document"])}
+
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c011
+def read_ablation(results: str | Path, reference: str | None = None) -> dict[str, Any]:
+    """What `score` would return for the recorded arms and baselines, with `probes` and the runs still `missing`.
+
+    Each arm also has its means for each of its `seeds`. `reference` sets the others against another arm.
+    """
     if not Path(results, "recipe.json").is_file():
         raise BassError(f"{results} holds no ablation.")
-    recorded = {path.stem: read_versioned(path, "results") for path in Path(results).glob("*.json")}
-    arms = {name: recorded[name]["documents"] for name in ARMS if name in recorded}
-    systems = arms | recorded.get("baselines", {}).get("systems", {})
-    found = compare(systems) if systems else {}
-    found["probes"] = _probes(arms)
-    found["missing"] = [name for name in ARMS if name not in arms]
-    found["settings"] = recorded["recipe"]
-    return versioned("scores", found)
+    recorded = {path.stem: read_versioned(path, "results") for path in sorted(Path(results).glob("*.json"))}
+    plan, baselines = recorded.get("comparison", {"arms": ARMS, "runs": ARMS}), recorded.get("baselines", {})
+    arms = _arms(recorded, [*filter(None, [reference or plan.get("reference")]), *plan["arms"]])
+    if reference:
+        check_name("recorded arm", reference, arms)
+    means = {
+        name: list(map(_averaged, zip(*(run["documents"] for run in runs), strict=True))) for name, runs in arms.items()
+    }
+    found = compare(systems) if (systems := means | baselines.get("systems", {})) else {}
+    if any(runs[1:] for runs in arms.values()) and found["documents"] > 1:
+        _resample_seeds(found, arms, baselines.get("systems", {}))
+    for system in (system for system in (found, *found.get("others", ())) if system.get("name") in arms):
+        runs, metrics = arms[system["name"]], ["rouge1", "rouge2", "loss"]
+        each = zip(runs, _values(runs, metrics).mean(axis=1).tolist(), strict=True)
+        system["seeds"] = {str(_seed(run)): dict(zip(metrics, own, strict=True)) for run, own in each}
+    if arms:
+        warn_of_lengths(means)
+    found |= _probes(arms) | {key: baselines[key] for key in ("near_copies", "baseline_words") if key in baselines}
+    found |= {"missing": [name for name in plan["runs"] if name not in recorded], "settings": recorded["recipe"]}
+    return versioned("scores", found | ({"own_metrics": list(METRICS)} if METRICS else {}))
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c008
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c013
 def _ignores_edges(probes: Mapping[str, Any]) -> bool:
     test = probes.get("loss_shuffled_edges")
     return test is not None and not (test["mean"] > 0 and test["p_holm"] <= 0.05)
 
 
-def _probe_table(arms: Mapping[str, Mapping[str, Any]]) -> Table:
+def _probe_table(arms: Mapping[str, Mapping[str, Any]], reading: Mapping[str, Mapping[str, Any]]) -> Table:
     rows = []
-    for name, probes in arms.items():
+    for name in {**reading, **arms}:
+        probes = arms.get(name, {})
         rises = [difference_cell(probes.get(key), 5) for key in _WRONG_GRAPHS]
-        rows.append([name, f"{probes['graph_share']:.1%}", *rises])
-    caption = "The graph's share of the fusion output, and the rise in the loss with a wrong graph. Stars as above."
+        other = [difference_cell(reading.get(name, {}).get("loss_other_document"), 3)] * bool(reading)
+        rows.append([name, f"{probes['graph_share']:.1%}" if probes else "", *rises, *other])
+    caption = "The graph's share of the fusion output, and the rise in the loss with a wrong input. Stars as above."
     if unmoved := [repr(name) for name, probes in arms.items() if _ignores_edges(probes)]:
         caption += (
             f" Shuffling the edges does not raise the loss of {' or '.join(unmoved)},"
             " so this run cannot compare variants or propagation."
         )
-    return Table(["", "graph's share", *_WRONG_GRAPHS.values()], rows, caption)
+    return Table(["", "graph's share", *_WRONG_GRAPHS.values(), *["another document"] * bool(reading)], rows, caption)
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c009
+
+def _seed_table(systems: Sequence[Mapping[str, Any]]) -> Table:
+    rows = [
+        [f"{system['name']}, seed {seed}", f"{own['rouge1']:.2f}", f"{own['rouge2']:.2f}", f"{own['loss']:.3f}"]
+        for system in systems
+        for seed, own in system.get("seeds", {}).items()
+    ]
+    return Table(["", "R-1", "R-2", "loss"], rows, "Each training by itself.")
+
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #c014
 def ablation_tables(found: Mapping[str, Any]) -> dict[str, Table]:
     """The tables of what `read_ablation` returns."""
     tables = score_tables(found) if "others" in found else {}
-    if found["probes"]:
-        tables["probes"] = _probe_table(found["probes"])
+    if found["probes"] or found.get("reading"):
+        tables["probes"] = _probe_table(found["probes"], found.get("reading", {}))
+    if any(len(system.get("seeds", ())) > 1 for system in (found, *found.get("others", ()))):
+        tables["seeds"] = _seed_table([found, *found["others"]])
     if found["missing"]:
         rows = [[name, "not run"] for name in found["missing"]]
         tables["missing"] = Table(["", "state"], rows, "These arms have no record yet.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['summarize']
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c019
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c003
 import hashlib
 import json
 import logging
@@ -108,7 +108,13 @@ def announce_cuts(rows: Sequence[tuple[int | None, int]], read: str) -> None:
             f"{words_read:,} of {words:,} words.{advice}"
         )
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c012
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c013
+def _stamp(summarizer: Summarizer) -> str:
+    model, reading = summarizer.model, asdict(summarizer.config) | {"time_limit": None}
+    sample = [weight.detach().flatten()[-8:].tolist() for weight in model.parameters()]
+    return digest(sample, model.config.propagation, reading, asdict(summarizer.search), summarizer.precision)
+
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c014
 Job = tuple[Document, str, Callable[[], ModelInput | Fault]]  # a document, its corpus's name, and how to encode it
 
 
@@ -119,6 +125,7 @@ def write_summaries(
     wanted, faults = Counter(_fingerprint(document) for document, *_ in jobs()), []
     waiting: deque[tuple[Document, str, int]] = deque()
     lengths: list[tuple[Any, Any]] = []
+    stamp = _stamp(summarizer)
     with ExitStack() as stack:
         file, written = stack.enter_context(_resumed(out, summarizer, wanted)) if out else (sys.stdout, Counter())
         advance = stack.enter_context(progress("Summarizing", "documents", wanted.total(), written.total()))
@@ -137,6 +144,7 @@ def write_summaries(
         for summary in summarizer.decode(inputs(), batch_size):
             document, data, words_read = waiting.popleft()
             row = summary_row(document, summary, words_read) | {"data": data, "input": _fingerprint(document)}
+            row["decoded_with"] = stamp
             with tqdm.external_write_mode(file):
                 print(readable(row) if file.isatty() else json.dumps(row, ensure_ascii=False), file=file, flush=True)
             lengths.append((row["words"], row["words_read"]))
@@ -144,7 +152,7 @@ def write_summaries(
     announce_cuts(lengths, summarizer.config.read)
     return faults
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c014
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c016
 def _prepared_jobs(source: str | Path, summarizer: Summarizer, split: str | None) -> Iterator[Job]:
     dataset = PreparedDataset(source)
     dataset.check_fits(summarizer.config, summarizer.tokenizer, summarizer.model.config.reads_graph)
@@ -156,7 +164,7 @@ def split_jobs(split: Split, data: str) -> Iterator[Job]:
     """A job for each prepared document."""
     return ((split.document(i), data, partial(split.__getitem__, i)) for i in range(len(split)))
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c016
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c018
 def summarize(
     sources: Sequence[str | Path],
     summarizer: Summarizer,

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Split', 'PreparedDataset']
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c022
-from collections.abc import Iterator, Sequence
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c003
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -18,9 +18,12 @@ import pyarrow.parquet as pq
 
 from ..alignment import ModelInput, Reader
 from ..data.corpus import SPLITS, Document
+from ..models.files import FROM_NOTHING, tokenizer_name
+from ..models.own_code import edited
 from ..models.reading import InputConfig
 from ..models.settings import differences, read_settings
 from ..support.errors import BassError, check_name
+from ..support.pretrained import load_tokenizer
 from ..support.storage import FORMAT_VERSIONS, atomically, read_versioned
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c005
@@ -139,6 +142,19 @@ class Split(Sequence[ModelInput]):
         """Forget all but the first `count` documents."""
         self._shard, self._row, self.lengths = self._shard[:count], self._row[:count], self.lengths[:count]
 
+    def ids(self) -> list[str]:
+        """Every document's id."""
+        names = []
+        for shard in self.shards:
+            with open_shard(shard) as file:
+                names.append(file.read(["id"], use_threads=False)["id"].to_pylist())
+        return [names[shard][row] for shard, row in zip(self._shard, self._row, strict=True)]
+
+    def leave_out(self, ids: Collection[str]) -> None:
+        """Forget the documents with these ids."""
+        kept = [index for index, name in enumerate(self.ids()) if name not in ids]
+        self._shard, self._row, self.lengths = self._shard[kept], self._row[kept], self.lengths[kept]
+
     def shard_number(self, index: int) -> int:
         """The number of the shard that holds a document."""
         return int(self.shards[self._shard[index]].stem)
@@ -151,7 +167,7 @@ class Split(Sequence[ModelInput]):
             table = file.read_row_group(group, columns, use_threads=False)
         return {name: table[name][row] for name in table.column_names}  # older shards have no `words`
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c023
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c017
 class PreparedDataset:
     """A folder that `prepare` has finished: its settings, its counts and its splits."""
 
@@ -168,7 +184,7 @@ class PreparedDataset:
     def check_fits(self, config: InputConfig, tokenizer: Any, graphs: bool = True) -> None:
         """Refuse a model that reads in another way. Without `graphs`, only the lengths and the tokenizer count."""
         if graphs:
-            free = ("time_limit", "cleaning", "parser_revision")  # a new model takes the last two from its data
+            free = ("time_limit", "cleaning", "parser_revision", "vocabulary")  # a new model takes three from its data
             wanted = {name: value for name, value in asdict(config).items() if name not in free}
         else:
             wanted = {
@@ -177,8 +193,16 @@ class PreparedDataset:
         if changed := list(differences(self.settings, {"input": wanted})):
             advice = "Prepare it again with --config, into another --out."
             raise BassError(f"{self.folder} was prepared with {'; '.join(changed)}. {advice}")
-        if self.settings["tokenizer"] != Reader(tokenizer).fingerprint():
+        reader = Reader(tokenizer, config)
+        if graphs:
+            check_unedited(self.folder, reader)
+        if self.settings["tokenizer"] != reader.fingerprint():
             raise BassError(f"{self.folder} was prepared for another tokenizer than {tokenizer.name_or_path}'s.")
+
+    def tokenizer(self, init: str | None) -> Any:
+        """The vocabulary that was learnt from this corpus, or else the tokenizer that goes with the weights `init`."""
+        is_learnt = self.config.vocabulary and init in FROM_NOTHING
+        return load_tokenizer(str(self.folder / "tokenizer") if is_learnt else tokenizer_name(init))
 
     def split(self, name: str, with_summaries: bool = False) -> Split:
         """`train`, `validation` or `test`."""
@@ -187,3 +211,13 @@ class PreparedDataset:
         if split._stored != self.counts["splits"][name]:
             raise _miscounted(self.folder, name, split._stored, self.counts["splits"][name])
         return split
+
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #c019
+def check_unedited(folder: Path, reader: Reader) -> None:
+    """Refuse a dataset that was prepared with another version of the reader's rules."""
+    recorded = read_versioned(folder / "dataset.json", "dataset").get("own_code", {})
+    if rules := edited(recorded, reader.own_code()):
+        raise BassError(
+            f"{folder} was prepared with another version of {' and '.join(rules)}. "
+            "Restore that version, give the new one a new name, or use another --out."
+        )

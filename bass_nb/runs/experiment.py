@@ -5,12 +5,12 @@
 # %% auto #0
 __all__ = ['train', 'run']
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c028
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c003
 import json
 import logging
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from functools import partial
@@ -25,7 +25,7 @@ from ..data.corpus import Fault, scan_corpus
 from ..data.sources import check_outside, data_name
 from ..data.summary_files import read_summaries
 from ..evaluation import score
-from ..models.files import saved_summarizer, tokenizer_name
+from ..models.files import FROM_NOTHING, saved_summarizer, tokenizer_name
 from ..models.settings import differences, lacking, record_settings
 from .bulk import split_jobs, write_summaries
 from .checkpoints import last_whole_checkpoint
@@ -37,13 +37,12 @@ from .trainer import check_training, fit
 from .validation import Validation, restore_best
 from ..summarizer import Summarizer
 from ..support.errors import BassError
-from ..support.pretrained import load_tokenizer
 from ..support.storage import only_writer, read_versioned, versioned, write_json
 from ..usg import build_graph
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c029
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c005
 _FREE = {"device_batch_size", "gradient_checkpointing", "loader_workers", "report_to", "time_limit"}
 _FREE |= {"log_every", "validate_every", "save_every", "validate_rouge", "device", "deterministic"}
 
@@ -121,7 +120,7 @@ def _check_data(out: Path, dataset: PreparedDataset) -> None:
     elif learnt_from != fingerprint:
         raise BassError(f"{out} was trained on other data than {dataset.folder}: use another --out.")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c031
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c013
 def _warn_of_other_settings(experiment: Experiment) -> None:
     if not experiment.model.init or not (saved := saved_summarizer(experiment.model.init)):
         return
@@ -133,7 +132,7 @@ def _warn_of_other_settings(experiment: Experiment) -> None:
     if changed := list(differences(recorded, wanted)):
         _log.warning(f"Warning: {experiment.model.init} was trained with {'; '.join(changed)}. --set keeps a value.")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c032
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c015
 def _train(
     experiment: Experiment,
     dataset: PreparedDataset,
@@ -141,6 +140,7 @@ def _train(
     out: Path,
     callbacks: Sequence[Any],
     is_main: bool = True,
+    leave_out: Collection[str] = (),
 ) -> None:
     if is_main:
         _check_data(out, dataset)
@@ -149,6 +149,8 @@ def _train(
     training, validation = (dataset.split(name, with_summaries=True) for name in ("train", "validation"))
     validation.keep_first(experiment.corpus.validation_documents)
     training.keep_first(experiment.corpus.train_documents)
+    if leave_out:
+        training.leave_out(leave_out)
     if experiment.training.keep_best and not len(validation):
         raise BassError("training.keep_best needs validation documents with summaries, and there are none.")
     check_training(experiment.training)
@@ -158,10 +160,13 @@ def _train(
     model = experiment.build_model()
     if is_main:
         _warn_of_other_settings(experiment)
+        if experiment.input.vocabulary:
+            tokenizer.save_pretrained(out / "tokenizer")  # for the checkpoints
         steps, size = experiment.training.steps, experiment.training.batch_size
+        passes = (steps - (experiment.training.copy_steps or 0)) * size / max(len(training), 1)
         _log.info(
             f"Training {experiment.model.system} ({model.num_parameters():,} parameters) for {steps:,} steps "
-            f"of {size}: {steps * size / max(len(training), 1):.1f} passes over {len(training):,} documents"
+            f"of {size}: {passes:.1f} passes over {len(training):,} documents"
         )
     summarizer = Summarizer(model, tokenizer, search=experiment.search, device="cpu", **asdict(experiment.input))
     callbacks = [Validation(summarizer, validation, experiment.training), *callbacks]
@@ -172,26 +177,36 @@ def _train(
         summarizer.trained_on = {key: dataset.counts[key] for key in ("data", "fingerprint")}
         summarizer.save_pretrained(out / "model")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c033
-def train(config: str | Path | Experiment, data: str | Path, out: str | Path, callbacks: Sequence[Any] = ()) -> Path:
-    """Train a preset, a TOML file or an `Experiment` on a prepared dataset. Returns the model's folder."""
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c017
+def train(
+    config: str | Path | Experiment,
+    data: str | Path,
+    out: str | Path,
+    callbacks: Sequence[Any] = (),
+    leave_out: Collection[str] = (),
+) -> Path:
+    """Train a preset, a TOML file or an `Experiment` on a prepared dataset. Returns the model's folder.
+
+    `leave_out` are the ids of training documents not to learn from.
+    """
     experiment, dataset, out = load_experiment(config), PreparedDataset(data), Path(out)
-    tokenizer = load_tokenizer(tokenizer_name(experiment.model.init))
+    tokenizer = dataset.tokenizer(experiment.model.init)
     experiment = resumed(experiment, out / "run.json", "run")
     experiment = resumed(experiment, dataset.folder / "dataset.json", "dataset")
     if experiment.input.special_tokens != (marks := dataset.config.special_tokens):
         _log.warning(f"Warning: {data} was prepared with the {marks} start token and cut, so the model takes those.")
     of_the_data = {name: getattr(dataset.config, name) for name in ("cleaning", "parser_revision", "special_tokens")}
+    of_the_data["vocabulary"] = dataset.config.vocabulary if experiment.model.init in FROM_NOTHING else None
     experiment = load_experiment(experiment, {"input": of_the_data})
     dataset.check_fits(experiment.input, tokenizer, experiment.model.reads_graph)
     is_main = int(os.environ.get("RANK", 0)) == 0
     if is_main and _is_shorter(out, experiment):
         _check_data(out, dataset)  # before anything is moved
     with _claimed(out, experiment) if is_main else nullcontext():
-        _train(experiment, dataset, tokenizer, out, callbacks, is_main)
+        _train(experiment, dataset, tokenizer, out, callbacks, is_main, leave_out)
     return out / "model"
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c017
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c019
 def check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> None:
     """Refuse a corpus that could not be trained on and scored."""
     usable, tested = Counter[str](), dict[str, str]()
@@ -213,7 +228,7 @@ def check_corpus(data: str | Path, experiment: Experiment, skip_bad: bool) -> No
                 "Give it a file of that name, or at least ten documents and --set corpus.resplit=true."
             )
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c019
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c021
 def check_trainable(experiment: Experiment) -> None:
     """Refuse settings with which training or decoding could not start."""
     check_training(experiment.training)
@@ -225,14 +240,14 @@ def check_trainable(experiment: Experiment) -> None:
     ):
         raise BassError(f"This model can write {most} tokens: lower search.max_tokens and input.max_summary_tokens.")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c021
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c023
 def _preparation(dataset: PreparedDataset) -> dict[str, Any]:
     with (dataset.folder / "failures.jsonl").open(encoding="utf-8") as listing:
         failures = [json.loads(line) for line in islice(listing, 20)]
     counts = {key: dataset.counts[key] for key in ("read", "prepared", "failed", "repeated", "in_train_and_test")}
     return counts | {"failures": failures}
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c023
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c025
 def _evaluate(experiment: Experiment, test: Split, data: str | Path, out: Path, workers: int | None) -> dict[str, Any]:
     from bass_nb.display.report import write_report  # the one place where a run draws
 
@@ -257,7 +272,7 @@ def _evaluate(experiment: Experiment, test: Split, data: str | Path, out: Path, 
     write_report(out / "report.html", title, scores, losses, summaries, graph)
     return scores
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c025
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #c027
 def run(
     config: str | Path | Experiment,
     data: str | Path,
@@ -279,7 +294,6 @@ def run(
     if not (out / "model/summarizer.json").exists():
         check_trainable(experiment)
     name = tokenizer_name(experiment.model.init)
-    tokenizer = load_tokenizer(name)
     with _claimed(out, experiment):
         counts = prepare(
             data,
@@ -297,5 +311,5 @@ def run(
         dataset = PreparedDataset(out / "dataset")
         if not len(test := dataset.split("test", with_summaries=True)):
             raise BassError(f"No test document could be prepared: see {out / 'dataset/failures.jsonl'}.")
-        _train(experiment, dataset, tokenizer, out, callbacks)
+        _train(experiment, dataset, dataset.tokenizer(experiment.model.init), out, callbacks)
         return _evaluate(experiment, test, data, out, workers)

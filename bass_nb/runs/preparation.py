@@ -8,6 +8,7 @@ __all__ = ['Counts', 'prepare']
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c003
 import json
 import logging
+import pickle
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -19,14 +20,19 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import cloudpickle
 import loky
 
 from ..alignment import Reader
+from ..data.cleaning import first_words
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, Repeats, scan_corpus
 from ..data.sources import check_outside, data_name
+from ..models.own_code import edited
 from ..models.reading import InputConfig
 from ..models.settings import differences, lacking, read_settings, record_settings
+from ..models.vocabulary import learn_vocabulary
 from ..parsers.registry import parser_named
+from .dataset import check_unedited
 from .shards import Shard, plan, prepare_shard
 from ..support.errors import BassError, check_name
 from ..support.pretrained import load_tokenizer
@@ -37,7 +43,7 @@ from ..usg import VARIANTS
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c033
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c005
 def _on_this_machine(task: Callable[[int], int], numbers: Sequence[int], workers: int) -> Generator[int, None, None]:
     with closing(in_workers(task, numbers, max(min(workers, len(numbers)), 1))) as finishing:
         yield from (number for number, _ in finishing)
@@ -60,6 +66,10 @@ def _finished(client: Any, waiting: dict[Any, int], wait: float) -> Iterator[int
         time.sleep(0.2)
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c008
+def _unpickle_and_call(task: bytes, number: int) -> int:
+    return pickle.loads(task)(number)
+
+
 def _on_a_cluster(
     task: Callable[[int], int], numbers: Sequence[int], scheduler: str, wait: float
 ) -> Generator[int, None, None]:
@@ -71,8 +81,9 @@ def _on_a_cluster(
         client = distributed.Client(scheduler, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
         raise BassError(f"No Dask scheduler answers at {scheduler}.") from error
+    pickled = cloudpickle.dumps(task)  # Dask would send a user's functions by name alone
     with client:
-        waiting = dict(zip(client.map(task, numbers, pure=False), numbers, strict=True))
+        waiting = dict(zip(client.map(partial(_unpickle_and_call, pickled), numbers, pure=False), numbers, strict=True))
         try:
             yield from _finished(client, waiting, wait)
         except (distributed.KilledWorker, CancelledError, distributed.comm.CommClosedError, RuntimeError) as error:
@@ -133,14 +144,18 @@ def _remember_fingerprint(folder: Path) -> None:
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c015
 def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
-    if not (folder / "dataset.json").exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    if (folder / "dataset.json").exists():
+        check_unedited(folder, reader)
+    elif any(not path.name.startswith(".") for path in folder.iterdir()):
         raise BassError(f"{folder} holds other files: give a new or an empty folder.")
+    else:
+        write_json(folder / "dataset.json", versioned("dataset", settings | {"own_code": reader.own_code()}))
     record_settings(folder / "dataset.json", "dataset", settings, folder)
     _sweep(folder)
     with atomically(folder / "work/tokenizer.json") as unfinished:
         unfinished.write_text(reader.tokenizer.to_str(), encoding="utf-8")
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c034
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c017
 def _readable(records: Iterator[Document | Fault]) -> Iterator[Document | Fault]:
     """The same records, unless the first thousand all fail, as they do when a column is misnamed."""
     first: list[Document | Fault] = []
@@ -151,12 +166,15 @@ def _readable(records: Iterator[Document | Fault]) -> Iterator[Document | Fault]
     raise BassError(str(first[0]) if first else "The limits on the splits leave no document.")
 
 
-def _check_donor(donor: Path, settings: dict[str, Any]) -> None:
+def _check_donor(donor: Path, settings: dict[str, Any], reader: Reader) -> None:
     if not (donor / "dataset.json").is_file():
         raise BassError(f"{donor} is not a prepared dataset, so it has no parses to give.")
     parser = {name: settings["input"][name] for name in ("parser", "parser_revision")}
     needed = {"input": parser} | {k: settings[k] for k in ("corpus", "shard_size")}
-    if changed := list(differences(read_settings(donor / "dataset.json", "dataset"), needed)):
+    recorded = read_settings(donor / "dataset.json", "dataset")
+    parsers = {kind: record for kind, record in reader.own_code().items() if kind == "parser"}
+    changed = [f"another version of {rule}" for rule in edited(recorded.get("own_code", {}), parsers)]
+    if changed := [*changed, *differences(recorded, needed)]:
         raise BassError(f"The parses in {donor} were made with {'; '.join(changed)}.")
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c019
@@ -197,7 +215,16 @@ def _settings(reader: Reader, corpus: CorpusConfig, shard_size: int) -> dict[str
     reading = {name: value for name, value in asdict(reader.config).items() if name != "time_limit"}
     return {"input": reading, "tokenizer": reader.fingerprint(), "corpus": asdict(corpus), "shard_size": shard_size}
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c004
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c023
+def _vocabulary(folder: Path, source: str | Path, corpus: CorpusConfig, config: InputConfig) -> Any:
+    if (folder / "work/plan.json").exists() and (folder / "tokenizer").exists():
+        return load_tokenizer(str(folder / "tokenizer"))
+    records = scan_corpus(source, corpus, cleaning=config.cleaning)
+    training = islice((found for found in records if isinstance(found, Document) and found.split == "train"), 5000)
+    texts = (" ".join(f"{first_words(found.text, 300)} {found.summary or ''}".split()) for found in training)
+    return learn_vocabulary(texts, config.vocabulary or 0)
+
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #c025
 def prepare(
     source: str | Path,
     out: str | Path,
@@ -223,10 +250,11 @@ def prepare(
     config = replace(config, **lacking(begun, "dataset")["input"])
     repeats = Repeats()
     records = _readable(repeats.watch(scan_corpus(source, corpus, cleaning=config.cleaning)))
-    reader = Reader(load_tokenizer(tokenizer), config)
+    learnt = _vocabulary(folder, source, corpus, config) if config.vocabulary else None
+    reader = Reader(learnt or load_tokenizer(tokenizer), config)
     settings = _settings(reader, corpus, shard_size)
     if parses:
-        _check_donor(Path(parses), settings)
+        _check_donor(Path(parses), settings, reader)
 
     parser, variant = parser_named(config.parser), VARIANTS[config.variant]
     donor = Path(parses).resolve() if parses else None
@@ -237,6 +265,8 @@ def prepare(
         work = partial(_on_this_machine, task, workers=workers or _default_workers(config.parser))
     with only_writer(folder / ".lock", Path(out)):
         _claim(folder, settings, reader)
+        if learnt and not (folder / "counts.json").exists():
+            learnt.save_pretrained(folder / "tokenizer")
         if retry:
             _remember_fingerprint(folder)
         sizes = _plan_all(plan(records, folder, reader, shard_size, retry))

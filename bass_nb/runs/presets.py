@@ -5,23 +5,24 @@
 # %% auto #0
 __all__ = ['PRESETS', 'ModelConfig', 'Experiment', 'load_experiment']
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c023
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c003
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import reduce
-from operator import getitem
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import Field, NonNegativeInt
 
 from ..attention import Propagation
 from ..data.corpus import CorpusConfig
 from ..decoding import SearchConfig
 from ..layers import BassConfig
 from ..model import Bass
+from ..models.files import FROM_NOTHING
+from ..models.own_code import import_own
 from ..models.reading import InputConfig
+from ..models.settings import changed
 from ..support.errors import BassError, check_name
 from ..systems import SYSTEMS, build_model
 from ..training import Schedule, TrainingConfig
@@ -40,16 +41,19 @@ class ModelConfig:
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     attention_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
     repeat_positions: bool = False
+    width: Annotated[int, Field(gt=0, multiple_of=4)] | None = None  # of the miniature
 
     def __post_init__(self) -> None:
         check_name("system", self.system, SYSTEMS)
+        if self.width and self.init != "miniature":
+            raise BassError("model.width is for model.init=miniature. Other weights have a width of their own.")
 
     @property
     def reads_graph(self) -> bool:
         """Whether the system needs a parser and a graph."""
         return BassConfig(graph=SYSTEMS[self.system]).reads_graph
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c025
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c007
 @dataclass(frozen=True)
 class Experiment:
     """The settings of every stage. The defaults are the study's BASS on `ppr` graphs."""
@@ -62,10 +66,14 @@ class Experiment:
 
     def __post_init__(self) -> None:
         check_name("variant", self.input.variant, VARIANTS)
+        if self.input.vocabulary and self.model.init not in FROM_NOTHING:
+            raise BassError("Pretrained weights have their own vocabulary: add --set input.vocabulary=null.")
 
     def build_model(self) -> Bass:
         """The untrained model of this experiment."""
         settings = asdict(self.model) | ({"window": "own"} if self.input.read == "windows" else {})
+        sizes = {"hidden_size": settings.pop("width"), "vocab_size": self.input.vocabulary}
+        settings |= {name: size for name, size in sizes.items() if size}
         if self.input.special_tokens == "released":
             settings |= {"decoder_start_token_id": 0, "first_token_id": None}
         return build_model(max_tokens=self.input.max_tokens, **settings)
@@ -85,7 +93,29 @@ def _short_run(steps: int, batch_size: int, warmup: int, peak: float, new_peak: 
     pretrained, new = (Schedule(round(rate * warmup**0.5, 7), warmup, 0.01) for rate in (peak, new_peak))
     return TrainingConfig(steps, batch_size, pretrained, new, max_grad_norm=1.0, device_batch_size=2, **more)
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c010
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c011
+_MINIATURE = Experiment(
+    corpus=CorpusConfig(train_documents=5000, validation_documents=200, test_documents=400, summary_words=32),
+    input=InputConfig(max_tokens=192, max_summary_tokens=64, read="central", vocabulary=2048),
+    model=ModelConfig(init="miniature", dropout=0.0, attention_dropout=0.0),
+    training=TrainingConfig(
+        steps=6750,
+        copy_steps=3000,
+        batch_size=16,
+        device_batch_size=16,
+        new=Schedule(base=0.02, warmup=100, weight_decay=0.01),
+        decay="linear",
+        label_smoothing=0.0,
+        max_grad_norm=1.0,
+        precision="fp32",
+        log_every=250,
+        validate_every=750,
+        save_every=750,
+    ),
+    search=SearchConfig(max_tokens=64),
+)
+
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c012
 _FROM_BART = ModelConfig(init="facebook/bart-base", attention_dropout=0.0)
 _SRC = InputConfig(parser="paper", variant="src", cleaning="flat")
 #: The named experiments.
@@ -117,6 +147,7 @@ PRESETS = {
         training=_short_run(200, 4, 16, 1e-4, 3e-4, precision="fp32", log_every=10, validate_every=50, save_every=50),
         search=SearchConfig(min_tokens=90, max_tokens=256),
     ),
+    "miniature": _MINIATURE,
     "study-src": Experiment(input=_SRC),
     "study-src-600k": Experiment(input=_SRC, training=TrainingConfig(steps=600_000)),
     "study-ppr": Experiment(),
@@ -128,58 +159,43 @@ PRESETS = {
     "guess-transs2s": Experiment(model=ModelConfig("transs2s")),
 }
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c013
-def _flatten(nested: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in nested.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield prefix + name, value
-
-
-def _changed(experiment: Experiment, changes: Mapping[str, Any]) -> Experiment:
-    settings = asdict(experiment)
-    known = dict(_flatten(settings))
-    for name, value in _flatten(changes):
-        if full := [other for other in known if other.endswith(f".{name}")]:
-            raise BassError(f"Unknown setting '{name}'. Did you mean {' or '.join(map(repr, full))}?")
-        check_name("setting", name, known)
-        *path, last = name.split(".")
-        reduce(getitem, path, settings)[last] = None if value == "null" else value
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c016
+def read_toml(path: Path) -> dict[str, Any]:
+    """What a settings file holds, after importing the `modules` that it names."""
     try:
-        return TypeAdapter(Experiment).validate_python(settings)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise BassError(
-            f"Bad value {fault['input']!r} for {'.'.join(map(str, fault['loc']))}. {fault['msg']}."
-        ) from error
-
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c015
-def _from_toml(path: Path) -> Experiment:
-    try:
-        changes = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError as error:
         raise BassError(f"{path}: no such file.") from error
     except ValueError as error:
         raise BassError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    check_name("preset", preset := str(changes.pop("preset", "study-ppr")), PRESETS)
-    return _changed(PRESETS[preset], changes)
+    modules = content.pop("modules", [])
+    for name in modules if isinstance(modules, list) else [modules]:
+        import_own(str(name), path.parent)
+    return content
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c017
+
+def from_table(table: Mapping[str, Any]) -> Experiment:
+    """The experiment that a file's `preset` and changes describe."""
+    if "arms" in table:
+        raise BassError("A file with arms is a comparison, for `bass ablate`.")
+    check_name("preset", preset := str(table.get("preset", "study-ppr")), PRESETS)
+    return changed(PRESETS[preset], {name: value for name, value in table.items() if name != "preset"})
+
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #c018
 def load_experiment(
     source: str | Path | Experiment, changes: Mapping[str, Any] | None = None, as_released: bool = False
 ) -> Experiment:
     """An experiment from a preset's name or a TOML file, with `changes` such as `{"training.steps": 10}`."""
     if not isinstance(source, Experiment):
         if str(source).lower().endswith(".toml"):
-            source = _from_toml(Path(source))
+            source = from_table(read_toml(Path(source)))
         else:
             check_name("preset", str(source), PRESETS)
             source = PRESETS[str(source)]
-    experiment = _changed(source, changes or {})
+    experiment = changed(source, changes or {})
     if as_released:
         phrases = "first" if experiment.input.variant == "src" else experiment.input.phrases
-        return _changed(
+        return changed(
             experiment, {"model.propagation": "diagonal", "input": {"phrases": phrases, "special_tokens": "released"}}
         )
     return experiment

@@ -8,7 +8,6 @@ __all__ = ['probe']
 # %% ../../nbs/toolkit/runs/10_probes.ipynb #c003
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -24,13 +23,13 @@ from ..support.progress import progress
 
 # %% ../../nbs/toolkit/runs/10_probes.ipynb #c005
 @contextmanager
-def _graph_shares(model: Bass) -> Iterator[list[float]]:
+def _graph_shares(model: Bass) -> Iterator[list[Tensor]]:
     shares = []
 
     def record(fusion: nn.Module, inputs: tuple[Tensor, ...]) -> None:
         halves = zip(inputs[0].chunk(2, dim=-1), fusion.get_parameter("weight").chunk(2, dim=1), strict=True)
         graph, text = (F.linear(found, weight).norm(dim=-1) for found, weight in halves)
-        shares.append((graph / (graph + text)).mean().item())
+        shares.append((graph / (graph + text)).mean())
 
     with ExitStack() as hooks:
         for layer in model.layers() if model.graph_encoder else ():
@@ -45,7 +44,10 @@ def _shuffled(adjacency: Tensor, random: np.random.Generator) -> Tensor:
 # %% ../../nbs/toolkit/runs/10_probes.ipynb #c010
 @torch.inference_mode()
 def probe(model: Bass, inputs: Sequence[ModelInput], seed: int = 0) -> list[dict[str, float]]:
-    """For each input its `loss` and, where they apply, `graph_share`, `loss_other_graph` and `loss_shuffled_edges`."""
+    """For each input its `loss` and, where they apply, `graph_share` and the losses with wrong inputs.
+
+    Those are `loss_other_document`, `loss_other_graph` and `loss_shuffled_edges`.
+    """
 
     def encoded(item: ModelInput) -> tuple[dict[str, Any], Source, Source | None]:
         if item.labels is None:
@@ -53,24 +55,26 @@ def probe(model: Bass, inputs: Sequence[ModelInput], seed: int = 0) -> list[dict
         batch = {name: tensor.to(model.device) for name, tensor in collate([item]).items()}
         return batch, *model.encode(batch["input_ids"], None, batch["alignment"], batch["adjacency"])
 
-    def loss(labels: Tensor, text: Source, graph: Source | None) -> float:
-        return F.cross_entropy(model.decode(model.shifted(labels), text, graph)[0].float(), labels[0]).item()
+    def loss(labels: Tensor, text: Source, graph: Source | None) -> Tensor:
+        return F.cross_entropy(model.decode(model.shifted(labels), text, graph)[0].float(), labels[0])
 
     model.eval()
     rows, random = [], np.random.default_rng(seed)
-    other = encoded(inputs[-1])[2] if len(inputs) > 1 else None
+    other = encoded(inputs[-1])[1:] if len(inputs) > 1 else None
     with progress("Probing", "documents", len(inputs)) as advance:
         for batch, text, graph in map(encoded, inputs):
             with _graph_shares(model) as shares:
                 row = {"loss": loss(batch["labels"], text, graph)}
             if shares:
-                row["graph_share"] = fmean(shares)
+                row["graph_share"] = torch.stack(shares).mean()
             if other:
-                row["loss_other_graph"] = loss(batch["labels"], text, other)
+                row["loss_other_document"] = loss(batch["labels"], *other)
+            if other and graph:
+                row["loss_other_graph"] = loss(batch["labels"], text, other[1])
             if model.graph_encoder and model.config.reads_graph:
                 wrong = model.graph_encoder(text, batch["alignment"], _shuffled(batch["adjacency"], random), False)
                 row["loss_shuffled_edges"] = loss(batch["labels"], text, wrong)
             rows.append(row)
-            other = graph
+            other = text, graph
             advance(1)
-    return rows
+    return [{name: value.item() for name, value in row.items()} for row in rows]  # a GPU is waited for only here

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['fit']
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c033
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c003
 import logging
 import os
 import shutil
@@ -28,6 +28,7 @@ from ..fast.packing import training_products
 from ..layers import BassConfig
 from ..model import Bass
 from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
+from .miniature import copying_example, stretch_length
 from ..scoring.metrics import ROUGES
 from ..support.devices import choose_device, has_bf16, if_memory_runs_out, why_no_gpu
 from ..support.errors import BassError, check_name
@@ -45,12 +46,18 @@ class _AllEpochs(torch.utils.data.Dataset):
         stored = getattr(inputs, "lengths", None)  # a prepared split knows them without reading each document
         self.lengths = np.array([len(item.input_ids) for item in inputs]) if stored is None else stored
         self.epoch, self.order = 0, epoch_batches(self.lengths, config, 0).ravel()
+        if np.square(self.lengths, dtype=float).sum() < 2**29:  # a small model would wait for the disk
+            self.inputs = list(inputs)
 
     def __len__(self) -> int:
         return self.config.steps * self.config.batch_size
 
     def __getitem__(self, index: int) -> ModelInput:
-        epoch, place = divmod(index, len(self.order))
+        if index < (copying := (self.config.copy_steps or 0) * self.config.batch_size):
+            random = np.random.default_rng([self.config.seed, index, 1])
+            length = stretch_length(index / copying, self.lengths.max())
+            return copying_example(self.inputs[int(random.integers(len(self.inputs)))], length, random)
+        epoch, place = divmod(index - copying, len(self.order))
         if epoch != self.epoch:
             self.epoch, self.order = epoch, epoch_batches(self.lengths, self.config, epoch).ravel()
         return self.inputs[int(self.order[place])]
@@ -111,7 +118,7 @@ class _Sealing(TrainerCallback):
         if args.should_save:
             seal(Path(args.output_dir, f"checkpoint-{state.global_step}"))
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c034
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c013
 def device_and_precision(config: TrainingConfig) -> tuple[torch.device, str]:
     """Where a training will run, and in which precision."""
     device, precision = choose_device(config.device), str(config.precision)
@@ -198,6 +205,11 @@ def _arguments(config: TrainingConfig, folder: Path, validate: bool) -> Training
 def check_training(config: TrainingConfig) -> None:
     """Refuse settings that this machine cannot train with."""
     processes = int(os.environ.get("WORLD_SIZE", 1))
+    if (config.copy_steps or 0) >= config.steps:
+        raise BassError(
+            f"training.steps includes the {config.copy_steps:,} of training.copy_steps: raise the first, "
+            "or lower the second (null for none)."
+        )
     _batch_arguments(config, processes)
     _device_arguments(config, processes)
     _logging_arguments(config)
@@ -208,7 +220,7 @@ def collator(config: BassConfig, device: torch.device) -> Callable[[Sequence[Mod
     most = (config.max_input_tokens, config.learned_positions or None)
     return partial(collate, pad_token_id=config.pad_token_id, multiple=1 if device.type == "cpu" else 64, most=most)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c003
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c027
 def fit(
     model: Bass,
     training: Sequence[ModelInput],

@@ -5,17 +5,19 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c017
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c003
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 from ..data.summary_files import SummaryRow
-from .baselines import BASELINES
+from .baselines import BASELINES, SIZED, sized_baselines
 from .bertscore import bertscore as bertscores
-from .metrics import METRICS, Metric, rouge, style
+from .metrics import METRICS, Metric, extractiveness, rouge_in_full, style
+from .near_copies import Nearest
 from ..support.progress import progress
 from ..support.storage import atomically, versioned
 from ..support.workers import batches, in_workers
@@ -32,17 +34,20 @@ def _measure(
     baselines: Mapping[str, Any],
     own: Mapping[str, Metric],
 ) -> dict[str, dict[str, Any]]:
+    def written(summary: str) -> dict[str, Any]:
+        return style(summary, text) | ({"fragments": extractiveness(summary, text)} if text else {})
+
     if text:
         summaries = summaries | {name: baseline(text) for name, baseline in baselines.items()}
     found: dict[str, dict[str, Any]] = {}
     for system, summary in summaries.items():
-        found[system] = {"summary": summary, **rouge(summary, references), **style(summary, text)}
+        found[system] = {"summary": summary, **rouge_in_full(summary, references), **written(summary)}
         for name, metric in own.items():
             value = metric(summary, references[0], text)
             found[system][name] = None if value is None else float(value)
-    return found | {REFERENCES: style(references[0], text)}
+    return found | {REFERENCES: written(references[0]) | {"source_words": text and len(text.split())}}
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c018
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c007
 def _in_parallel(jobs: Iterable[tuple[int, tuple[Any, ...]]], count: int, workers: int | None) -> list[Any]:
     def measure_all(batch: list[tuple[int, tuple[Any, ...]]]) -> dict[int, Any]:
         return {place: _measure(*arguments) for place, arguments in batch}
@@ -54,7 +59,12 @@ def _in_parallel(jobs: Iterable[tuple[int, tuple[Any, ...]]], count: int, worker
             advance(len(found))
     return [measured[place] for place in range(count)]
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c019
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c009
+def median_words(references: Iterable[str]) -> int:
+    """The length that the sized baselines aim at."""
+    return round(median(len(reference.split()) for reference in references))
+
+
 def _best_bertscores(summaries: Sequence[str], rows: Sequence[SummaryRow], device: str | None) -> list[float]:
     ours = [summary for summary, row in zip(summaries, rows, strict=True) for _ in row.references]
     theirs = [reference for row in rows for reference in row.references]
@@ -62,7 +72,7 @@ def _best_bertscores(summaries: Sequence[str], rows: Sequence[SummaryRow], devic
     scores = iter(bertscores(ours, theirs, device))
     return [max(islice(scores, len(row.references))) for row in rows]
 
-# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c020
+# %% ../../nbs/toolkit/scoring/5_documents.ipynb #c010
 def score_documents(
     rows: Sequence[SummaryRow],
     systems: Mapping[str, Sequence[SummaryRow]],
@@ -71,12 +81,16 @@ def score_documents(
     baselines: bool = True,
     workers: int | None = None,
     device: str | None = None,
+    nearest: Sequence[Nearest] = (),
 ) -> dict[str, Scored]:
     """The scores of each system, whose summaries are in the order of `rows`, and of the baselines."""
 
+    words = median_words(row.reference for row in rows)
+
     def job(place: int, text: str | None) -> tuple[int, tuple[Any, ...]]:
         summaries = {name: own[place].summary for name, own in systems.items()}
-        return place, (summaries, rows[place].references, text, BASELINES if baselines else {}, METRICS)
+        sized = sized_baselines(words, rows[place].reference, nearest[place].summary or "" if nearest else None)
+        return place, (summaries, rows[place].references, text, BASELINES | sized if baselines else {}, METRICS)
 
     texts = texts or ((place, None) for place in range(len(rows)))
     measured = _in_parallel((job(*placed) for placed in texts), len(rows), workers)
@@ -108,6 +122,6 @@ def system_names(paths: Sequence[str | Path]) -> list[str]:
     if [Path(path).stem for path in paths] == ["summaries"]:
         return ["model"]
     for names in ([Path(path).stem for path in paths], [Path(path).resolve().parent.name for path in paths]):
-        if len(set(names) - {REFERENCES, *BASELINES}) == len(paths):
+        if len(set(names) - {REFERENCES, *BASELINES, *SIZED}) == len(paths):
             return names
     return [f"{number}: {path}" for number, path in enumerate(paths, 1)]

@@ -6,17 +6,25 @@
 __all__ = []
 
 # %% ../../nbs/toolkit/scoring/8_files.ipynb #c003
-from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
+from statistics import fmean
 from typing import Any, NamedTuple
 
-from ..data.corpus import CorpusConfig
-from ..data.summary_files import has_columns, read_together, some_of, source_texts
+import numpy as np
+
+from .. import __version__
+from ..data.corpus import CorpusConfig, scan_corpus
+from ..data.pairing import joined_parts, listed_rows, locate
+from ..data.summary_files import SummaryRow, has_columns, paired, read_summaries, some_of, source_texts
+from .audit import near_copy_share, near_copy_warning, search_training
 from .bertscore import load_scorer
-from .bootstrap import RESAMPLES
-from .documents import Scored, score_documents, system_names, write_documents
+from .bootstrap import RESAMPLES, intervals
+from .documents import REFERENCES, Scored, median_words, score_documents, system_names, write_documents
 from .metrics import METRICS, ROUGES, STYLES
+from .near_copies import NEAR_COPY, Nearest
 from ..support.errors import BassError
 from ..support.progress import warn_once
 
@@ -31,10 +39,12 @@ class ScoreOptions(NamedTuple):
     seed: int = 0
     workers: int | None = None
     device: str | None = None
+    near_copies: bool = True
 
 # %% ../../nbs/toolkit/scoring/8_files.ipynb #c006
 _TAKEN = {*ROUGES, *STYLES, "bertscore", "loss", "id", "summary", "finished", "system", "name", "data", "settings"}
 _TAKEN |= {"intervals", "documents", "unfinished", "finished_only", "style", "reference_style", "others", "differences"}
+_TAKEN |= {"fragments", "rouge_precision", "rouge_recall", "subsets", "near_copies"}
 
 
 def _check_options(inputs: Sequence[Any], per_document: str | Path | None, seed: int, workers: int | None) -> None:
@@ -46,41 +56,118 @@ def _check_options(inputs: Sequence[Any], per_document: str | Path | None, seed:
         raise BassError(f"The scores already have a key {some_of(taken)}: give your metric another name.")
 
 
-def _settings(bertscore: bool, seed: int) -> dict[str, Any]:
+def score_settings(bertscore: bool, seed: int) -> dict[str, Any]:
+    """How the scores were computed."""
+    packages = ["rouge-score", "nltk", "numpy", *(["bert-score", "transformers", "torch"] * bertscore)]
     return {
         "rouge": "F1 from rouge-score, stemmed, with sentences split for Lsum; plain means",
         "bertscore": "F1 from roberta-large, layer 17, rescaled with the baseline, without idf" if bertscore else None,
         "bootstrap": {"resamples": RESAMPLES, "seed": seed, "intervals": "95%, percentile", "correction": "Holm"},
+        "versions": {"bass_nb": __version__} | {name: version(name) for name in packages},
     }
 
 # %% ../../nbs/toolkit/scoring/8_files.ipynb #c008
-def _summaries_and_references(paths: list[Any], references: Any) -> tuple[list[Any], Sequence[Any]]:
-    if not references and len(paths) == 2 and all(Path(path).is_file() and not has_columns(path) for path in paths):
-        warn_once(f"Reading the lines of {paths[0]} as summaries, and those of {paths[1]} as their references.")
-        return paths[:1], paths[1:]
-    return paths, [references] if isinstance(references, str | Path) else references
+def _columns(options: ScoreOptions) -> tuple[CorpusConfig, CorpusConfig]:
+    """Those of the summaries' files, and those of the corpus."""
+    corpus = options.corpus or CorpusConfig()
+    if options.device and not options.bertscore:
+        warn_once("Warning: --device has no effect without --bertscore.")
+    if not options.data:
+        if corpus.text_column:
+            warn_once("Warning: --text-column has no effect without --data.")
+        return corpus, corpus
+    first = next(scan_corpus(options.data, corpus, cleaning="none"), None)
+    if corpus.summary_column and f"no column '{corpus.summary_column}'" in getattr(first, "reason", ""):
+        return CorpusConfig(summary_column=corpus.summary_column), replace(corpus, summary_column=None)
+    return CorpusConfig(), corpus
 
-# %% ../../nbs/toolkit/scoring/8_files.ipynb #c009
-def score_files(paths: list[Any], references: Any, options: ScoreOptions) -> tuple[dict[str, Scored], dict[str, Any]]:
+# %% ../../nbs/toolkit/scoring/8_files.ipynb #c010
+def _from_files(
+    paths: list[Any], references: Any, columns: CorpusConfig, options: ScoreOptions
+) -> list[tuple[Path, list[SummaryRow]]]:
+    references = [references] if isinstance(references, str | Path) else list(references)
+    are_lines = [Path(path).is_file() and not has_columns(path) for path in paths]
+    if not references and are_lines == [True, True]:
+        warn_once(f"Reading the lines of {paths[0]} as summaries, and those of {paths[1]} as their references.")
+        paths, references = paths[:1], paths[1:]
+    if all(are_lines) and (columns.summary_column or columns.id_column):
+        warn_once("Warning: --summary-column and --id-column have no effect on files with a summary on each line.")
+        columns = CorpusConfig()
+    _check_options([*paths, *references, options.data], options.per_document, options.seed, options.workers)
+    need_ids = [has_columns(path) and (len(paths) > 1 or bool(options.data)) for path in paths]
+    return joined_parts(
+        [
+            (Path(path), read_summaries(path, needed, references, columns, need_references=not options.data))
+            for path, needed in zip(paths, need_ids, strict=True)
+        ]
+    )
+
+
+def _from_lists(lists: list[Any], references: Any, options: ScoreOptions) -> list[tuple[Path, list[SummaryRow]]]:
+    if any(isinstance(given, str | Path) for given in (*lists, references)) or not (len(references) or options.data):
+        raise BassError("With a list of summaries, give every system as a list, and a list of `references` or `data`.")
+    _check_options([options.data], options.per_document, options.seed, options.workers)
+    return [(Path(f"system {number}"), listed_rows(list(own), list(references))) for number, own in enumerate(lists, 1)]
+
+# %% ../../nbs/toolkit/scoring/8_files.ipynb #c012
+def _subsets(scored: dict[str, Scored], names: Sequence[str], nearest: Sequence[Nearest], seed: int) -> dict[str, Any]:
+    words = np.array([row["source_words"] or 0 for row in scored[REFERENCES]])
+    has_copy = np.array([found.overlap >= NEAR_COPY for found in nearest], dtype=bool)
+    members = {"with a near-copy": has_copy, "without a near-copy": ~has_copy}
+    thirds = np.searchsorted(np.quantile(words, [1 / 3, 2 / 3]), words)
+    for third in np.unique(thirds):
+        members[f"{words[thirds == third].min():,} to {words[thirds == third].max():,} words"] = thirds == third
+
+    def means(name: str, chosen: np.ndarray) -> dict[str, Any]:
+        values = np.array([[row[metric] for metric in ROUGES] for row in scored[name]])[chosen]
+        ends = intervals(values, seed, 1999).tolist() if len(values) > 1 else []
+        found = dict(zip(ROUGES, values.mean(axis=0).tolist(), strict=True))
+        return found | {"intervals": dict(zip(ROUGES, ends, strict=False)), "documents": len(values)}
+
+    return {label: {name: means(name, chosen) for name in names} for label, chosen in members.items() if chosen.any()}
+
+# %% ../../nbs/toolkit/scoring/8_files.ipynb #c014
+def warn_of_lengths(systems: dict[str, Scored]) -> None:
+    """Warn if one system writes a quarter more than another."""
+    words = {name: fmean(row["words"] for row in rows) for name, rows in systems.items()}
+    shortest, longest = min(words, key=words.__getitem__), max(words, key=words.__getitem__)
+    if words[longest] >= 1.25 * words[shortest] and words[longest]:
+        warn_once(
+            f"Warning: '{longest}' writes {words[longest]:.0f} words and '{shortest}' {words[shortest]:.0f}. "
+            "That difference in length alone moves ROUGE: compare their precision and recall too."
+        )
+
+# %% ../../nbs/toolkit/scoring/8_files.ipynb #c016
+def score_files(given: list[Any], references: Any, options: ScoreOptions) -> tuple[dict[str, Scored], dict[str, Any]]:
     """Each system's scores, and what the result says beside them."""
-    bertscore, data, corpus, per_document, seed, workers, device = options
-    paths, references = _summaries_and_references(paths, references)
-    _check_options([*paths, *references, data], per_document, seed, workers)
-    files = read_together(paths, bool(data), references)
-    # Whatever can fail does so before the long work.
-    if data:
-        deque(source_texts(files[0], data, corpus), maxlen=0)
+    bertscore, data, _, per_document, seed, workers, device, near_copies = options
+    (columns, corpus), are_files = _columns(options), isinstance(given[0], str | Path)
+    read = _from_files(given, references, columns, options) if are_files else _from_lists(given, references, options)
+    paths, files = [path for path, _ in read], [rows for _, rows in read]
+    located = [locate(rows, data, corpus, not (are_files and has_columns(path))) for path, rows in read] if data else []
+    systems = dict(zip(system_names(paths), paired([own.rows for own in located] or files, paths), strict=True))
+    rows, facts = next(iter(systems.values())), dict[str, Any]()
     if bertscore:
         load_scorer(device)
-    texts, systems = (
-        source_texts(files[0], data, corpus) if data else None,
-        dict(zip(system_names(paths), files, strict=True)),
-    )
-    scored = score_documents(files[0], systems, texts, bertscore, True, workers, device)
+
+    def texts() -> Any:
+        return data and source_texts(rows, data, corpus, sources=located[0].sources)
+
+    if data and (unscored := located[0].unscored):
+        warn_once(f"Warning: only {len(rows):,} of the {len(rows) + unscored:,} documents of their split are scored.")
+    nearest = search_training(texts(), data, corpus, located[0].sources, workers) if data and near_copies else []
+    scored = score_documents(rows, systems, texts(), bertscore, True, workers, device, nearest)
+    warn_of_lengths({name: scored[name] for name in systems})
+    if data:
+        facts["subsets"] = _subsets(scored, [*systems, "sized LexRank"], nearest, seed)
+        facts |= {
+            "baseline_words": median_words(row.reference for row in rows),
+            "near_copies": near_copy_share(nearest),
+        }
+    if worry := near_copy_warning(facts.get("near_copies")):
+        warn_once(f"Warning: {worry}")
     if per_document:
         write_documents(Path(per_document), scored)
-    facts = {
-        "data": sorted({row.data for rows in files for row in rows if row.data}),
-        "settings": _settings(bertscore, seed),
-    }
+    facts["data"] = sorted({row.data for rows in files for row in rows if row.data})
+    facts["settings"] = score_settings(bertscore, seed)
     return scored, facts | ({"own_metrics": list(METRICS)} if METRICS else {})

@@ -7,13 +7,15 @@ __all__ = ['ROUGES', 'Metric', 'METRICS', 'rouge', 'style']
 
 # %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c003
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
 from types import SimpleNamespace
 from typing import Any
 
 from ..data.cleaning import clean_summary
 from ..data.sentences import split_sentences
+from .near_copies import plain_words
 
 # %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c005
 #: The keys of the four ROUGE scores.
@@ -33,14 +35,20 @@ def _scorer() -> Any:
 def _sentence_a_line(text: str) -> str:
     return "\n".join(sentence for line in clean_summary(text).split("\n") for sentence in split_sentences(line))
 
-
-def rouge(summary: str, reference: str | Sequence[str]) -> dict[str, float]:
-    """The four ROUGE F1 scores of one summary, from 0 to 100, against a reference or the best of several."""
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c006
+def rouge_in_full(summary: str, reference: str | Sequence[str]) -> dict[str, Any]:
+    """The F1 scores, and the same four under `rouge_precision` and `rouge_recall`."""
     targets = [_sentence_a_line(text) for text in ([reference] if isinstance(reference, str) else reference)]
     scores = _scorer().score_multi(targets, _sentence_a_line(summary))
-    return {name: 100.0 * found.fmeasure for name, found in scores.items()}
+    precision, recall, f1 = ({name: 100.0 * found[part] for name, found in scores.items()} for part in range(3))
+    return f1 | {"rouge_precision": precision, "rouge_recall": recall}
 
-# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c013
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c007
+def rouge(summary: str, reference: str | Sequence[str]) -> dict[str, float]:
+    """The four ROUGE F1 scores of one summary, from 0 to 100, against a reference or the best of several."""
+    return {name: value for name, value in rouge_in_full(summary, reference).items() if name in ROUGES}
+
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c015
 STYLES = ("words", "repeated_trigrams", "novel_unigrams", "novel_bigrams", "novel_trigrams")
 
 
@@ -48,7 +56,7 @@ def _ngrams(text: str, n: int) -> list[tuple[str, ...]]:
     words = re.findall(r"\w+", text.lower())
     return list(zip(*(words[start:] for start in range(n)), strict=False))
 
-# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c014
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c016
 def style(summary: str, text: str | None = None) -> dict[str, float | None]:
     """A summary's length, its repetition and, given the document's text, its novelty."""
 
@@ -60,7 +68,30 @@ def style(summary: str, text: str | None = None) -> dict[str, float | None]:
     repeated = 100 * (len(trigrams) - len(set(trigrams))) / len(trigrams) if trigrams else None
     return dict(zip(STYLES, (len(summary.split()), repeated, *map(novel, (1, 2, 3))), strict=True))
 
-# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c017
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c019
+def _fragments(summary: list[str], text: list[str]) -> Iterator[int]:
+    places, start = defaultdict(list), 0
+    for place, word in enumerate(text):
+        places[word].append(place)
+    while start < len(summary):
+        longest = searched_to = 0
+        for place in places.get(summary[start], ()):
+            if place >= searched_to:  # as in the paper, the search goes on after a match
+                most = min(len(summary) - start, len(text) - place)
+                length = next((n for n in range(most) if summary[start + n] != text[place + n]), most)
+                longest, searched_to = max(longest, length), place + length
+        yield longest
+        start += max(longest, 1)
+
+
+def extractiveness(summary: str, text: str) -> dict[str, float | None]:
+    """A summary's `coverage`, `density` and `compression`."""
+    ours, theirs = plain_words(summary), plain_words(text)
+    lengths = list(_fragments(ours, theirs))
+    totals = {"coverage": sum(lengths), "density": sum(length**2 for length in lengths), "compression": len(theirs)}
+    return {name: total / len(ours) if ours else None for name, total in totals.items()}
+
+# %% ../../nbs/toolkit/scoring/1_metrics.ipynb #c022
 #: A function from a summary, its first reference and its document's text (or None) to a number (or None).
 Metric = Callable[[str, str, str | None], float | None]
 #: Further metrics by name, empty until you add one. A metric that gives None for any document is left out.

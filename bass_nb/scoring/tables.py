@@ -15,6 +15,7 @@ from typing import Any
 
 from tabulate import tabulate
 
+from .metrics import ROUGES
 from ..support.errors import check_name
 
 # %% ../../nbs/toolkit/scoring/6_tables.ipynb #c005
@@ -80,31 +81,52 @@ def _latex_cell(cell: str, is_best: bool, is_significant: bool) -> tuple[str, st
     mark = r"\rlap{$^{\dagger}$}" if is_significant else r"\rlap{$^{*}$}" if star else ""
     return (rf"\textbf{{{mean}}}" if is_best else mean) + mark, interval and rf"{{\scriptsize {interval}}}"
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c010
-def _latex_table(table: Table) -> str:
-    lines = []
-    for row, (name, *cells) in enumerate(table.rows):
-        places = [(row, column) for column in range(1, len(cells) + 1)]
-        parts = [
-            _latex_cell(cell, at in table.best, at in table.significant) for cell, at in zip(cells, places, strict=True)
-        ]
-        stacked = [
-            rf"\begin{{tabular}}[t]{{@{{}}r@{{}}}}{mean}\\[-2pt]{low}\end{{tabular}}" if low else mean
-            for mean, low in parts
-        ]
-        lines.append(" & ".join([_latex_text(name), *stacked]) + r" \\")
-    header = " & ".join(map(_latex_text, [table.header[0] or "System", *table.header[1:]]))
-    caption = _latex_text(f"{table.caption} {table.legend}")
-    columns = "l" + "r" * (len(table.header) - 1)
-    top = [
-        r"\begin{table}[ht]",
-        r"\centering\footnotesize\setlength{\tabcolsep}{4pt}",
-        rf"\caption{{{caption}}}\smallskip",
-    ]
-    top += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", rf"{header} \\", r"\midrule"]
-    return "\n".join([*top, *lines, r"\bottomrule", r"\end{tabular}", r"\end{table}"])
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c011
+_LINE, _GAP = 345, 8  # points
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c014
+
+def _points(text: str) -> float:
+    return sum(
+        2.9 if character in " .,()il" else 7.5 if character in "+-mwMW%" or character.isupper() else 4.8
+        for character in text
+    )
+
+
+def _column_groups(table: Table, names: float) -> list[list[int]]:
+    groups, used = [list[int]()], names + _GAP
+    for column in range(1, len(table.header)):
+        parts = [part for row in table.rows for part in row[column].split(" (")]
+        width = _GAP + max([*map(_points, table.header[column].split()), *(0.9 * _points(part) + 4 for part in parts)])
+        if groups[-1] and used + width > _LINE:
+            groups, used = [*groups, []], names + _GAP
+        groups[-1].append(column)
+        used += width
+    return groups
+
+
+def _stacked(lines: Sequence[str], place: str) -> str:
+    body = r"\\[-2pt]".join(lines := list(filter(None, lines)))
+    return rf"\begin{{tabular}}[{place}]{{@{{}}r@{{}}}}{body}\end{{tabular}}" if lines[1:] else body
+
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c012
+def _latex_table(table: Table) -> str:
+    header = [table.header[0] or "System", *table.header[1:]]
+    names = min(max(_points(row[0]) for row in (header, *table.rows)), _LINE / 3)
+    lines = [r"\begin{table}[ht]", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"]
+    lines.append(rf"\caption{{{_latex_text(f'{table.caption} {table.legend}')}}}\smallskip")
+    for group in _column_groups(table, names):
+        titles = [_stacked([_latex_text(word) for word in header[column].split()], "b") for column in group]
+        lines += [rf"\begin{{tabular}}{{p{{{names:.0f}pt}}{'r' * len(group)}}}", r"\toprule"]
+        lines += [" & ".join([_latex_text(header[0]), *titles]) + r" \\", r"\midrule"]
+        for number, row in enumerate(table.rows):
+            marks = [((number, column) in table.best, (number, column) in table.significant) for column in group]
+            cells = [_stacked(_latex_cell(row[column], *mark), "t") for column, mark in zip(group, marks, strict=True)]
+            name = r"\allowbreak{}".join(map(_latex_text, re.split(r"(?<=\S{16})(?=\S)(?<=[_/.\d])", row[0])))
+            lines.append(" & ".join([rf"\raggedright {name}", *cells]) + r" \\")
+        lines += [r"\bottomrule", r"\end{tabular}\par\medskip"]
+    return "\n".join([*lines, r"\end{table}"])
+
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c016
 _LABELS = {
     "rouge1": "R-1",
     "rouge2": "R-2",
@@ -120,9 +142,11 @@ _STYLE_LABELS = {
     "novel_unigrams": "novel 1-grams",
     "novel_bigrams": "novel 2-grams",
     "novel_trigrams": "novel 3-grams",
+    "coverage": "coverage",
+    "density": "density",
 }
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c016
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c018
 def _cell(mean: float | None, interval: Sequence[float] | None, digits: int, sign: str = "") -> str:
     if mean is None:
         return ""
@@ -140,12 +164,13 @@ def difference_cell(test: Mapping[str, Any] | None, digits: int) -> str:
     star = "*" if test["p_holm"] <= 0.05 else ""
     return _cell(test["mean"], test["interval"], digits, "+") + star
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c019
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c021
 def _header(metrics: Sequence[str]) -> list[str]:
     return ["", *(_LABELS.get(metric, metric) for metric in metrics)]
 
 
-def _means_row(name: str, means: Mapping[str, Any], metrics: Sequence[str]) -> list[str]:
+def means_row(name: str, means: Mapping[str, Any], metrics: Sequence[str]) -> list[str]:
+    """A name, each mean with its interval, and the number of documents."""
     row = [name]
     for metric in metrics:
         row.append(_cell(means.get(metric), means["intervals"].get(metric), digits=3 if metric == "loss" else 2))
@@ -154,10 +179,19 @@ def _means_row(name: str, means: Mapping[str, Any], metrics: Sequence[str]) -> l
 
 def _best(systems: Sequence[Mapping[str, Any]], metric: str) -> float | None:
     """Nobody has told us which way a metric of the user's is better."""
-    values = [system[metric] for system in systems if system.get(metric) is not None]
+    values = [own[metric] for own in systems if own.get(metric) is not None and own["name"] != "extractive oracle"]
     return (min if metric == "loss" else max)(values) if len(values) > 1 and metric in _LABELS else None
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c020
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c022
+def _of_seeds(systems: Sequence[Mapping[str, Any]]) -> str:
+    counts = {system["name"]: len(system["seeds"]) for system in systems if "seeds" in system}
+    single = [repr(name) for name, count in counts.items() if count == 1]
+    if len(single) == len(counts):
+        return " With one seed, the intervals leave out training's luck." * bool(single)
+    but = f", but {' and '.join(single)} had one seed, which leaves out training's luck" * bool(single)
+    return f" The intervals resample seeds as well as documents{but}."
+
+
 def _scores(systems: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Table:
     rows: list[list[str]] = []
     best, significant = set(), set()
@@ -167,11 +201,16 @@ def _scores(systems: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Tab
                 best.add((len(rows), column))
             if system.get("differences", {}).get(metric, {}).get("p_holm", 1) <= 0.05:
                 significant.add((len(rows), column))
-        rows.append(_means_row(system["name"], system, metrics))
-        if system["unfinished"] and system["finished_only"]["documents"]:
-            rows.append(_means_row(f"{system['name']}, finished only", system["finished_only"], metrics))
+        rows.append(means_row(system["name"], system, metrics))
+        if system["unfinished"] and system["finished_only"]["documents"] and len(system.get("seeds", ())) < 2:
+            rows.append(means_row(f"{system['name']}, finished only", system["finished_only"], metrics))
     unfinished = [f"{system['unfinished']:,} in '{system['name']}'" for system in systems if system["unfinished"]]
     caption = f"Means, with 95% intervals. Unfinished summaries: {', '.join(unfinished) or 'none'}."
+    if words := systems[0].get("baseline_words"):
+        caption += (
+            f" The opening sentences, the sized LexRank and the oracle, which sees the reference, aim at {words} words."
+        )
+    caption += _of_seeds(systems)
     if systems[0]["documents"] < 30:
         caption += " So few documents make the intervals too narrow."
     legend = f"The best is in bold. A dagger marks a difference from '{systems[0]['name']}' at {_TEST}" * (
@@ -179,30 +218,45 @@ def _scores(systems: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Tab
     )
     return Table([*_header(metrics), "documents"], rows, _one_line(caption), best, significant, legend)
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c022
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c024
 def _differences(systems: Sequence[Mapping[str, Any]], metrics: Sequence[str]) -> Table:
     first, *others = systems
     rows = []
     for other in others:
         cells = [difference_cell(other["differences"].get(metric), 4 if metric == "loss" else 2) for metric in metrics]
         rows.append([other["name"], *cells])
-    caption = f"Each system minus '{first['name']}', with 95% intervals. A star marks {_TEST}"
+    caption = f"Each system minus '{first['name']}', with 95% intervals. A star marks {_TEST}{_of_seeds(systems)}"
     return Table(_header(metrics), rows, _one_line(caption))
 
 
 def _style(styles: Mapping[str, Mapping[str, float | None]]) -> Table:
-    shown = [key for key in _STYLE_LABELS if any(found[key] is not None for found in styles.values())]
-    rows = [[name, *(_cell(found[key], None, 1) for key in shown)] for name, found in styles.items()]
+    shown = [key for key in _STYLE_LABELS if any(found.get(key) is not None for found in styles.values())]
+    rows = [
+        [name, *(_cell(found.get(key), None, 2 if key == "coverage" else 1) for key in shown)]
+        for name, found in styles.items()
+    ]
     caption = "Means. N-grams are in percent of a summary's own"
     caption += "; novel ones are not in the document." if "novel_unigrams" in shown else ". Novelty needs --data."
+    if "coverage" in shown:
+        caption += " Coverage is the share of words that are copied, and density the length of the copied runs."
     return Table(["", *(_STYLE_LABELS[key] for key in shown)], rows, caption)
 
-# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c023
-FORMATS = ("text", "markdown", "latex", "json")
+
+def _subsets(subsets: Mapping[str, Mapping[str, Any]]) -> Table:
+    rows = [
+        means_row(f"{label}: {name}", means, ROUGES)
+        for label, systems in subsets.items()
+        for name, means in systems.items()
+    ]
+    caption = "Means on parts of the test set, with 95% intervals. A near-copy is a training document that holds half"
+    return Table([*_header(ROUGES), "documents"], rows, f"{caption} of a test document's runs of eight words.")
 
 # %% ../../nbs/toolkit/scoring/6_tables.ipynb #c025
+FORMATS = ("text", "markdown", "latex", "json")
+
+# %% ../../nbs/toolkit/scoring/6_tables.ipynb #c027
 def score_tables(scores: Mapping[str, Any]) -> dict[str, Table]:
-    """The tables `scores`, `differences` (if there are several systems) and `style`."""
+    """The tables `scores`, `differences` (if there are several systems), `style` and, given a corpus, `subsets`."""
     systems = [scores, *scores["others"]]
     metrics = [metric for metric in (*_LABELS, *scores.get("own_metrics", ())) if scores.get(metric) is not None]
     tables = {"scores": _scores(systems, metrics)}
@@ -211,7 +265,9 @@ def score_tables(scores: Mapping[str, Any]) -> dict[str, Table]:
     styles = {system["name"]: system["style"] for system in systems}
     if scores["reference_style"]:
         styles["the references"] = scores["reference_style"]
-    return tables | {"style": _style(styles)}
+    return (
+        tables | {"style": _style(styles)} | ({"subsets": _subsets(scores["subsets"])} if "subsets" in scores else {})
+    )
 
 
 def format_scores(scores: Mapping[str, Any], form: str = "text", tables: Mapping[str, Table] | None = None) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/support/2_storage.ipynb #c024
+# %% ../../nbs/toolkit/support/2_storage.ipynb #c003
 import hashlib
 import json
 import os
@@ -58,10 +58,10 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def write_json(path: Path, content: Any) -> None:
+def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
     """Write JSON atomically."""
     with atomically(path) as partial:
-        partial.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        partial.write_text(json.dumps(content, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
 def digest(*parts: Any) -> str:
@@ -77,6 +77,7 @@ FORMAT_VERSIONS = {
     "summaries": 1,
     "scores": 1,
     "graph": 1,
+    "audit": 1,
     "results": 1,  # an ablation's records, and our own measurements
 }
 

@@ -19,6 +19,7 @@ from bass_nb.systems import SYSTEMS, build_model
 from bass_nb.training import make_optimizer
 
 _setup_privateuseone_for_python_backend("simulated")
+torch.simulated.get_amp_supported_dtype = lambda: [torch.bfloat16]
 DEVICE, CPU = torch.device("simulated:0"), torch.device("cpu")
 
 

@@ -77,7 +77,28 @@ def serve(listener):
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while not (arguments := answer(listener.accept()[0])):
         pass
-    as_python(arguments)
+    os._exit(status_of(arguments))
+
+
+def status_of(arguments):
+    """Run to the end as Python would, but without tearing the libraries down, which takes seconds."""
+    import atexit
+    import threading
+    import traceback
+
+    try:
+        status = as_python(arguments)
+    except SystemExit as ending:
+        status = ending.code
+    except BaseException:
+        status = traceback.format_exc()
+    if not isinstance(status, int | None):
+        print(status, file=sys.stderr)
+    threading._shutdown()
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    sys.stderr.flush()
+    return status if isinstance(status, int) else int(status is not None)
 
 
 def beside_a_server(command):
