@@ -12,7 +12,7 @@ from bisect import bisect
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
@@ -25,7 +25,7 @@ from .attention import KeysValues
 from .fast.packing import packed_weights
 from .layers import History
 from .model import Bass
-from .models.vocabulary import LENGTHENING, token_pieces
+from .models.vocabulary import LENGTHENING, Speller, token_pieces
 from .support.devices import attention_for_changing_shapes, if_memory_runs_out, top
 from .support.errors import BassError, check_name
 
@@ -48,6 +48,7 @@ class SearchConfig:
     block_ngrams: NonNegativeInt = 3
     block_words: NonNegativeInt | None = None
     rules: Literal["study", "released", "transformers", "early"] = "study"
+    spelling: bool | None = None  # write only words of the document or the dictionary
 
     def __post_init__(self) -> None:
         if self.beams < 1 or not 0 <= self.min_tokens <= self.max_tokens or not 1 <= self.max_tokens <= 1024:
@@ -199,7 +200,9 @@ class WordBlocker:
                     log_probabilities[document, beam, blocked] = -math.inf
 
 # %% ../nbs/11_decoding.ipynb #c028
-def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig) -> None:
+def _forbid(
+    log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig, spared: Tensor | None = None
+) -> None:
     length, n = sequences.shape[2], config.block_ngrams if config.block_words is None else 0
     if length == 1 and marks.first is not None:
         log_probabilities.fill_(-math.inf)[..., marks.first] = 0
@@ -208,10 +211,20 @@ def _forbid(log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: 
     if 0 < n <= length:
         ngrams = sequences.unfold(2, n, 1)
         repeats = (ngrams[..., :-1] == sequences[:, :, None, length - n + 1 :]).all(-1)
+        if spared is not None:
+            repeats &= ~spared[ngrams[..., -1]]
         penalties, device = torch.where(repeats, -math.inf, 0.0), log_probabilities.device
         log_probabilities.scatter_add_(2, ngrams[..., -1].to(device), penalties.to(device))
 
 # %% ../nbs/11_decoding.ipynb #c030
+def _keep_to_spelling(log_probabilities: Tensor, sequences: Tensor, speller: Speller, needed: int) -> None:
+    likeliest = top(log_probabilities, min(100, log_probabilities.shape[1]))[1].tolist()
+    for beam, tokens, candidates in zip(log_probabilities, sequences.tolist(), likeliest, strict=True):
+        allowed = list(islice(speller.allowed(tokens, candidates), needed))
+        kept = beam[allowed]
+        beam.fill_(-math.inf)[allowed] = kept
+
+# %% ../nbs/11_decoding.ipynb #c032
 class _Beams(NamedTuple):
     tokens: Tensor  # (documents, beams, length), with the start token
     totals: Tensor  # (documents, beams): log-probabilities, best first
@@ -224,7 +237,7 @@ def _first_beams(documents: int, beams: int, start: int) -> _Beams:
     tokens = torch.full((documents, beams, 1), start)
     return _Beams(tokens, totals, parents=torch.zeros(documents, beams, dtype=torch.long))
 
-# %% ../nbs/11_decoding.ipynb #c032
+# %% ../nbs/11_decoding.ipynb #c034
 def _best_candidates(live: _Beams, log_probabilities: Tensor) -> _Beams:
     log_probabilities = log_probabilities.float()
     _, beams, vocabulary = log_probabilities.shape
@@ -247,7 +260,7 @@ def _going_on(candidates: _Beams, end: int, beams: int) -> _Beams:
         candidates.parents.gather(1, chosen),
     )
 
-# %% ../nbs/11_decoding.ipynb #c034
+# %% ../nbs/11_decoding.ipynb #c036
 class _Results:
     def __init__(self, config: SearchConfig) -> None:
         self.config = config
@@ -270,13 +283,13 @@ class _Results:
         competing = [*self.finished, self.leader] if leader_competes else self.finished
         return max(competing, key=lambda hypothesis: hypothesis.score)
 
-# %% ../nbs/11_decoding.ipynb #c036
+# %% ../nbs/11_decoding.ipynb #c038
 def _drop_losing_beams(live: _Beams, results: Sequence[_Results]) -> None:
     for totals, found in zip(live.totals, results, strict=True):
         best = max((hypothesis.score for hypothesis in found.finished), default=-math.inf)
         totals[totals * found.config.score(1.0, live.tokens.shape[2] - 1) < best] = -math.inf
 
-# %% ../nbs/11_decoding.ipynb #c038
+# %% ../nbs/11_decoding.ipynb #c040
 def search(
     decoder: Decoder,
     documents: int,
@@ -284,15 +297,24 @@ def search(
     config: SearchConfig,
     device: Any = "cpu",
     words: WordBlocker | None = None,
+    spellers: Sequence[Speller] = (),
 ) -> list[Hypothesis]:
     """The best hypothesis for each document."""
     results = active = [_Results(config) for _ in range(documents)]
     live = _first_beams(documents, config.beams, marks.start)
+    speller_of = dict(zip(results, spellers, strict=False))
+    spared = (
+        torch.tensor([piece[:1].isascii() and piece[:1].isalpha() for piece in spellers[0].pieces])
+        if spellers
+        else None
+    )
     for _ in range(config.max_tokens):
         log_probabilities = decoder.step(live.tokens[..., -1].to(device), live.parents.to(device))
-        _forbid(log_probabilities, live.tokens, marks, config)
+        _forbid(log_probabilities, live.tokens, marks, config, spared)
         if words:
             words.forbid(log_probabilities, live.tokens)
+        for row, found in enumerate(active if spellers else ()):
+            _keep_to_spelling(log_probabilities[row], live.tokens[row], speller_of[found], 2 * config.beams)
         candidates = _best_candidates(live, log_probabilities)
 
         has_ended = (candidates.tokens[..., -1] == marks.end) & candidates.totals.isfinite()
@@ -312,7 +334,7 @@ def search(
             decoder.keep(kept.to(device))
     return [found.best() for found in results]
 
-# %% ../nbs/11_decoding.ipynb #c042
+# %% ../nbs/11_decoding.ipynb #c044
 def beam_search(
     model: Bass,
     inputs: Sequence[ModelInput],
@@ -329,8 +351,9 @@ def beam_search(
         return []
     if 0 < settings.learned_positions < config.max_tokens:
         raise BassError(f"This model can write at most {settings.learned_positions} tokens: lower max_tokens.")
-    if config.block_words and tokenizer is None:
-        raise BassError("Blocking words needs the tokenizer.")
+    if (config.block_words or config.spelling) and tokenizer is None:
+        raise BassError("Blocking words needs the tokenizer, and so does spelling.")
+    spellers = [Speller(tokenizer, settings.vocab_size, item.input_ids.tolist()) for item in inputs if config.spelling]
     words = WordBlocker(tokenizer, config.block_words, settings.vocab_size) if config.block_words else None
     marks = Marks(settings.decoder_start_token_id, settings.eos_token_id, settings.first_token_id)
     try:
@@ -341,6 +364,6 @@ def beam_search(
             if_memory_runs_out("lower --batch-size or --beams, or add --precision bf16"),
         ):
             decoder = CachedDecoder(model.eval(), inputs, config.beams)
-            return search(decoder, len(inputs), marks, config, model.device, words)
+            return search(decoder, len(inputs), marks, config, model.device, words, spellers)
     finally:
         model.train(was_training)

@@ -16,6 +16,7 @@ from .alignment import ModelInput, Reader
 from .decoding import Hypothesis, SearchConfig, beam_search
 from .fast.precision import Narrowed, choose_precision
 from .model import Bass
+from .models.lengths import MIN_WORDS, fitted
 from .models.loading import Saving, load_summarizer, ready_to_read
 from .models.reading import InputConfig, cleaned_inputs
 from .support.devices import choose_device
@@ -81,10 +82,20 @@ class Summarizer(_Writing):
             tokenizer, self.config if model.config.reads_graph else replace(self.config, parser="none")
         )
 
-    def __call__(self, texts: str | Iterable[str | Sequence[str]], batch_size: int = 8, **search: Any) -> list[str]:
-        """A summary for each text. `search` takes fields of `SearchConfig`: `beams`, `min_tokens`, `max_tokens`."""
-        inputs = map(self._input, cleaned_inputs(texts, self.config.cleaning))
-        return [summary.text for summary in self.decode(inputs, batch_size, **search)]
+    def __call__(
+        self,
+        texts: str | Iterable[str | Sequence[str]],
+        batch_size: int = 8,
+        *,
+        min_words: int = MIN_WORDS,
+        **search: Any,
+    ) -> list[str]:
+        """A summary for each text. `search` takes fields of `SearchConfig`: `beams`, `min_tokens`, `max_tokens`.
+
+        A text of fewer than `min_words` words comes back as it is.
+        """
+        inputs = (("\n\n".join(parts), self._input(parts)) for parts in cleaned_inputs(texts, self.config.cleaning))
+        return [summary.text for summary in fitted(self, inputs, batch_size, min_words, False, **search)]
 
     def _input(self, documents: Sequence[str]) -> ModelInput:
         item = self.reader(documents)

@@ -44,7 +44,7 @@ def _import_all(names: list[str] | None) -> None:
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 _log = logging.getLogger(__name__)
-_CORPUS = "A file, a folder, or hf:NAME[:CONFIGURATION][@REVISION] for a Hugging Face dataset."
+_CORPUS = "A corpus or a document (.txt, .pdf, .docx, .html, .eml), a folder, or hf:NAME[:CONFIGURATION][@REVISION]."
 Config = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="Such as demo, laptop or study-ppr.")]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write. Run again to resume.")]
 Changes = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a setting; repeatable.")]
@@ -165,7 +165,7 @@ def _import_study(
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c015
 @app.command("graph")
 def _graph(
-    files: Annotated[list[Path], Argument(help="Text, a corpus, or a parse. Several files are one input.")],
+    files: Annotated[list[Path], Argument(help="A document, a corpus, or a parse. Several files are one input.")],
     out: Annotated[
         Path | None, Option("--out", "-o", help=".html, .svg, .png, .json or .graphml. Default: print JSON.")
     ] = None,
@@ -305,7 +305,8 @@ def _summarize(
     beams: int | None = None,
     block_words: Annotated[int | None, Option(help="No run of so many words comes twice; 0 blocks nothing.")] = None,
     min_tokens: int | None = None,
-    max_tokens: int | None = None,
+    max_tokens: Annotated[int | None, Option(help="A longer summary ends at its last whole sentence.")] = None,
+    min_words: Annotated[int, Option(help="A shorter text comes back as it is.")] = 40,
     batch_size: int = 8,
     device: Device = None,
     precision: Annotated[
@@ -339,7 +340,7 @@ def _summarize(
         raise BassError(f"--part takes K/N, such as 2/8, not '{part}'.")
     check_name("precision", precision or "auto", ("fp32", "bf16", "int8", "auto"))
     sources = _with_standard_input(sources)
-    find_summarizer(model)  # a wrong name is refused before torch is loaded
+    is_ours = find_summarizer(model)  # a wrong name is refused before torch is loaded
     with _without_collecting():
         from bass_nb.runs.bulk import summarize
         from bass_nb.summarizer import Summarizer
@@ -350,7 +351,10 @@ def _summarize(
     )
     if explain:
         return _explain(sources[0], name, corpus, summarizer, page)
-    faults = summarize(sources, summarizer, out, corpus, split, batch_size, (int(share[1]), int(share[2])))
+    whole_sentences = bool(max_tokens) or not is_ours  # a model of ours otherwise decodes as it is scored
+    faults = summarize(
+        sources, summarizer, out, corpus, split, batch_size, (int(share[1]), int(share[2])), min_words, whole_sentences
+    )
     for fault in faults:
         print(f"Error: {_named(fault)}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)

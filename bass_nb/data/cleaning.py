@@ -12,13 +12,32 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
+from .sentences import FOOTNOTES, glued_stops
 from ..support.progress import warn_once
 
 # %% ../../nbs/toolkit/data/2_cleaning.ipynb #c005
+AS_BEFORE = ContextVar("as_before", default=False)
+READING = {"corpus_reading": 2}  # the mark in the settings of every newer job
+
+
+@contextmanager
+def reading_as_begun(settings: Path) -> Iterator[dict[str, int]]:
+    """Read corpora as they were read when this file was written, if it was. Yields the mark for new settings."""
+    is_old = AS_BEFORE.get() or (settings.is_file() and b'"corpus_reading"' not in settings.read_bytes())
+    token = AS_BEFORE.set(is_old)
+    try:
+        yield {} if is_old else READING
+    finally:
+        AS_BEFORE.reset(token)
+
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c007
 _ENTITY = re.compile(r"& ?(# ?[xX]?[0-9a-fA-F]{1,7}|\w{2,32}) ?;")
 _INVISIBLE = re.compile(
     r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u200b\ufeff\ufffe\uffff\ud800-\udfff]"
@@ -27,6 +46,9 @@ _INVISIBLE = re.compile(
 
 def _decode(entity: re.Match[str]) -> str:
     name = entity[1].replace(" ", "")
+    is_tokenised = re.fullmatch(r"&# \w+ ;|& (?:amp|lt|gt|quot|apos|nbsp|# \w+) ;", entity[0])
+    if " " in entity[0] and not is_tokenised and not AS_BEFORE.get():
+        return entity[0]
     return html.unescape(f"&{name};") if name[0] == "#" or f"{name};" in html.entities.html5 else entity[0]
 
 
@@ -35,7 +57,7 @@ def _visible(text: str) -> str:
         text = _ENTITY.sub(_decode, text)
     return _INVISIBLE.sub("", text)
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c007
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c009
 _LIGATURE = re.compile("[\ufb00-\ufb06]")
 _SOFT_BREAK = "\u2027"  # stands for a soft hyphen at a line's end, until the lines are joined
 
@@ -46,13 +68,26 @@ def _plain_characters(text: str) -> str:
     text = re.sub(r"(?m)^([ \t]*)[•◦▪‣●] ?", r"\1- ", _visible(re.sub(r"[\f\u2029]", "\n\n", text)))
     return unicodedata.normalize("NFC", _LIGATURE.sub(lambda found: unicodedata.normalize("NFKC", found[0]), text))
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c009
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c011
+_MARKS = re.compile(rf"""(?:(?<=[.,;:!?])|(?<=[.,;:!?]["'”’)])){FOOTNOTES}(?=\s|$|[A-Z])| ?\[citation needed\]""")
+
+
+def _plain_stops(text: str) -> str:
+    if AS_BEFORE.get():
+        return text
+    if "[" in text:
+        text = _MARKS.sub(lambda found: " " * found.string[found.end() : found.end() + 1].isalpha(), text)
+    ends = [0, *glued_stops(text), len(text)]
+    return " ".join(text[start:end] for start, end in pairwise(ends))
+
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c013
 _PREFIXES = {"anti", "cross", "multi", "non", "pseudo", "quasi", "self", "semi"}
 _ENDINGS = {"able", "age", "ate", "ing", "ion", "ions", "less", "ness"}  # the dictionary takes these for words
 
 
 @cache
-def _dictionary() -> Any:
+def dictionary() -> Any:
+    """A list of English words."""
     from spellchecker import SpellChecker  # it takes a moment to load, and most texts never need it
 
     return SpellChecker()
@@ -65,14 +100,14 @@ def _joint(first: str, second: str, elsewhere: set[str]) -> str:
     first, second = first.lower(), second.lower()
     if f"{first}-{second}" in elsewhere:
         return "-"
-    if first + second in elsewhere or first + second in _dictionary():
+    if first + second in elsewhere or first + second in dictionary():
         return ""
     if second in ("and", "or"):  # "pre- and post-war"
         return "- "
-    are_words = first in _dictionary() and second in _dictionary() and len(second) > 1 and second not in _ENDINGS
+    are_words = first in dictionary() and second in dictionary() and len(second) > 1 and second not in _ENDINGS
     return "-" if are_words or first in _PREFIXES else ""
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c011
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c015
 _BROKEN_WORD = re.compile(r"\b(\w+)[-\u2010][ \t]*\n[ \t]*(?=(\w+))")
 
 
@@ -86,12 +121,12 @@ def _whole_words(text: str, elsewhere: set[str]) -> str:
     text = re.sub(rf"{_SOFT_BREAK}\n[ \t]*", "", text)
     return _BROKEN_WORD.sub(lambda found: found[1] + _joint(found[1], found[2], elsewhere), text)
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c013
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c017
 def _ended_on_purpose(line: str, following: str, width: int) -> bool:
     had_room = len(line) + 1 + len(following.split()[0]) <= width and len(line) <= 0.75 * width
     return had_room or min(len(line), width) > 200
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c015
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c019
 _CLOSED = re.compile(r"""[.!?]["'”’)\]]*$""")
 _OPEN = re.compile(r"(?:[,;–—-]|\b(?:a|an|and|as|at|by|for|from|in|of|on|or|the|to|with))$")
 _MARKDOWN = re.compile(r"#{1,6} \S.*|[-=_*]{3,}")
@@ -106,8 +141,14 @@ def _is_heading(line: str, following: str, width: int) -> bool:
     is_shouted = line.isupper() and len(line) > 8 and not following.split()[0].isupper()
     return is_shouted or _ended_on_purpose(line, following, width)
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c017
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c021
 _ITEM = re.compile(r"\s*(?:([-*+–·])|\(?(\d{1,3}|[a-zA-Z]|[ivx]{2,4})\)|(\d{1,3})\.)\s+\S")
+
+
+_REFERS = re.compile(
+    r"(?i)(?:(?:section|paragraph|clause|article|item|step|claim|rule|equation|figure|table)s?"
+    r"|\(\w{1,4}\)(?:,|,? (?:and|or|through|to)))$"
+)
 
 
 def _neighbours(label: str) -> set[str]:
@@ -122,10 +163,12 @@ def _list_items(lines: Sequence[str], width: int) -> Iterator[int]:
     for place, label in labels.items():
         has_neighbour = any(counts[other] for other in _neighbours(label)) if label.isalnum() else counts[label] > 1
         before = lines[place - 1]
+        if _REFERS.search(before) and len(before) > 0.75 * width and not AS_BEFORE.get():
+            continue
         if has_neighbour or before.endswith((":", ";")) or _ended_on_purpose(before, lines[place], width):
             yield place
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c019
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c023
 def _paragraphs(block: str, least_width: int, elsewhere: set[str]) -> Iterator[str]:
     width = max(least_width, *(len(line.rstrip()) for line in block.split("\n")))  # before joining lengthens any
     lines = [line.rstrip() for line in _whole_words(block, elsewhere).split("\n") if line.strip()]
@@ -139,14 +182,14 @@ def _paragraphs(block: str, least_width: int, elsewhere: set[str]) -> Iterator[s
             start = place
     yield " ".join(lines[start:])
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c020
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c024
 def _clean_document(text: str) -> str:
-    text = _plain_characters(text)
+    text = _plain_stops(_plain_characters(text))
     least_width, elsewhere = min(max(map(len, text.split("\n"))), 60), _words_of(text)
     paragraphs = (found for block in re.split(r"\n\s*\n", text) for found in _paragraphs(block, least_width, elsewhere))
     return "\n\n".join(" ".join(words) for paragraph in paragraphs if (words := paragraph.split()))
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c022
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c026
 #: What stands between the documents of one input.
 BORDER = "\n\x1c\n"
 
@@ -156,7 +199,7 @@ def clean(text: str) -> str:
     documents = map(_clean_document, re.split(r"\|{5}|story_separator_special_tag|\x1c", text))
     return BORDER.join(filter(None, documents))
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c027
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c031
 _SENTENCE_MARK = re.compile(r"<[nq]>|</?[tsS]>|\[X_SEP\]")
 
 
@@ -175,7 +218,7 @@ def clean_summary(text: str) -> str:
     )
     return "\n".join(" ".join(words) for part in parts for line in part.split("\n") if (words := line.split()))
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c030
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c034
 _BROKEN_AT_HYPHEN = re.compile(r"-(?<=\w-)[ \t]*\r?\n[ \t]*(?=\w)")
 
 
@@ -190,30 +233,48 @@ def first_words(text: str, count: int) -> str:
     return text[: -len(parts[-1])].rstrip() if len(parts) > count else text
 
 
-CLEANINGS = {"structured": (clean, clean_summary), "flat": (flatten, flatten)}  # for a document, and for its summary
+def _flat_document(text: str) -> str:
+    return _plain_stops(flatten(text))
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c032
+
+CLEANINGS = {"structured": (clean, clean_summary), "flat": (_flat_document, flatten)}  # for documents, and summaries
+
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c036
 def same_wording(first: str, second: str) -> bool:
     """Whether two summaries differ only in what cleaning changes."""
 
     def letters(text: str) -> str:
-        return re.sub(r"[\s\u2010-]", "", clean_summary(text))
+        text = _ENTITY.sub(lambda found: html.unescape(found[0].replace(" ", "")), text)  # as an earlier release did
+        return re.sub(rf"[\s\u2010-]|{FOOTNOTES}", "", clean_summary(text))
 
     return first == second or letters(first) == letters(second)
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c035
-def warn_unless_latin(text: str, where: str) -> None:
-    """Warn if most of a text's letters are of another alphabet."""
-    if text.isascii():
-        return
-    letters = [character for character in text[:: 1 + len(text) // 2000] if character.isalpha()]
-    if 2 * sum("LATIN" in unicodedata.name(letter, "") for letter in letters) < len(letters):
-        warn_once(
-            f"Warning: {where} has text that is mostly not in the Latin alphabet. "
-            "bass_nb is for English, so graphs, summaries and scores of that text mean nothing."
-        )
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c039
+_COMMON = re.compile(r"\b(?:the|and|of|to|that|with|for|it|are|by|from|this|be|which|at)\b")
 
-# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c038
+
+def _is_foreign(text: str) -> bool:
+    words = [word for word in re.findall(r"[^\W\d_]{3,}", text) if word.islower()]
+    if len(words) < 8 or len(_COMMON.findall(text)) > len(words) / 10:
+        return False
+    return sum(word in dictionary() for word in words) < 0.6 * len(words)
+
+
+def warn_unless_latin(text: str, where: str, english: bool = True) -> None:
+    """Warn if most of a text's letters are of another alphabet or, with `english`, its words of another language."""
+    letters = [] if text.isascii() else [letter for letter in text[:: 1 + len(text) // 2000] if letter.isalpha()]
+    if 2 * sum("LATIN" in unicodedata.name(letter, "") for letter in letters) < len(letters):
+        fault = "is mostly not in the Latin alphabet"
+    elif english and _is_foreign(text[max(len(text) // 2 - 500, 0) :][:1000]):
+        fault = "does not seem to be English"
+    else:
+        return
+    warn_once(
+        f"Warning: {where} has text that {fault}. "
+        "bass_nb is for English, so graphs, summaries and scores of that text mean nothing."
+    )
+
+# %% ../../nbs/toolkit/data/2_cleaning.ipynb #c043
 def warn_if_cased(text: str) -> None:
     """Warn that a text is not of the kind that the study used."""
     if sum(map(str.isupper, text[:5000])) > len(text[:5000]) / 500:

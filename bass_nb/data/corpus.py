@@ -18,8 +18,8 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from .cleaning import BORDER, CLEANINGS, first_words, flatten, warn_unless_latin
-from .records import column_key
+from .cleaning import AS_BEFORE, BORDER, CLEANINGS, first_words, flatten, warn_unless_latin
+from .records import by_column, column, column_key
 from .sources import Part, all_parts, is_plain_split, parts_of_split, split_named, standard_parts
 from ..support.errors import BassError, check_name
 from ..support.progress import warn_once
@@ -94,7 +94,7 @@ def _cell(record: dict[str, Any], chosen: str | None, usual: Sequence[str], clea
     name = next((name for name in ([column_key(chosen)] if chosen else usual) if name in record), None)
     if name is None and chosen:
         raise ValueError(f"there is no column '{chosen}' among {_names(record)}")
-    value = record[name] if name else None
+    value = column(record, name) if name else None
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         value = (BORDER if name == "documents" else "\n\n").join(value)
     if isinstance(value, int | float) and usual is _ID:
@@ -113,7 +113,7 @@ def _names(record: dict[str, Any]) -> str:
 def _document(
     record: dict[str, Any], source: str, config: CorpusConfig, texts: list[str], cleaning: str
 ) -> Document | Fault:
-    cells = {column_key(name): value for name, value in record.items()}
+    cells = by_column(record.items())
     under = str(cells.get("bass_nb:under", ""))
     if "bass_nb:fixed" in cells:
         config = CorpusConfig(summary_words=config.summary_words)
@@ -127,15 +127,21 @@ def _document(
             return Fault(source, f"no text among the columns {_names(cells)}: name yours with --text-column")
         summary = _cell(cells, config.summary_column, _SUMMARY, clean_summary)
         name = _cell(cells, config.id_column, _ID, flatten)
+        split = "" if (named := column(cells, "split")) is None else str(named).strip()
     except ValueError as error:
         return Fault(source, str(error))
     if summary and config.summary_words:
         summary = first_words(summary, config.summary_words)
-    split = str(cells.get("split") or "") or (under if is_plain_split(under) else "")
+    split = split or (under if is_plain_split(under) else "")
     return Document(name or "", text, summary, split, source, cells.get("bass_nb:conllu"), len(text.split()))
 
 # %% ../../nbs/toolkit/data/4_corpus.ipynb #c016
-def _part_documents(part: Part, source: str, config: CorpusConfig, cleaning: str) -> Iterator[Document | Fault]:
+_RENAME = "rename it, or have all splits drawn anew with --set corpus.resplit=true"
+
+
+def _part_documents(
+    part: Part, source: str, config: CorpusConfig, cleaning: str, any_split: bool
+) -> Iterator[Document | Fault]:
     first = list(islice(part.records, 50))
     texts = list(_TEXT) if config.text_column else _text_columns([record for _, record in first], source)
     for number, (where, record) in enumerate(chain(first, part.records), 1):
@@ -145,7 +151,13 @@ def _part_documents(part: Part, source: str, config: CorpusConfig, cleaning: str
             warn_unless_latin(found.text, part.origin)
             if split_named(found.split) == "test" and not is_plain_split(found.split):
                 warn_once(f"Reading the rows of {source} whose split is '{found.split}' as test documents.")
-            found = replace(found, id=found.id or default_id, split=split_named(found.split))
+            is_unknown = found.split and not (
+                split_named(found.split) or part.split or config.resplit or AS_BEFORE.get()
+            )
+            if is_unknown and not any_split:
+                yield Fault(place, f"the split '{found.split}' is not train, validation or test: {_RENAME}")
+                continue
+            found = replace(found, id=found.id or default_id, split="test" if is_unknown else split_named(found.split))
         yield found
 
 # %% ../../nbs/toolkit/data/4_corpus.ipynb #c018
@@ -163,23 +175,30 @@ def _parts(source: str | Path, config: CorpusConfig, split: str | None) -> list[
 
 # %% ../../nbs/toolkit/data/4_corpus.ipynb #c020
 def scan_corpus(
-    source: str | Path, config: CorpusConfig | None = None, split: str | None = None, cleaning: str = "structured"
+    source: str | Path,
+    config: CorpusConfig | None = None,
+    split: str | None = None,
+    cleaning: str = "structured",
+    any_split: bool = False,
 ) -> Iterator[Document | Fault]:
     """Every record of a file, a folder or `hf:NAME`, or of one `split`, as a document or as the reason why it is none.
 
     `cleaning` is "structured", "flat", or "none", which cleans only the summaries.
+    With `any_split`, a split that we do not know counts as the test split.
     """
     check_name("cleaning", cleaning, [*CLEANINGS, "none"])
     config = config or CorpusConfig()
     limits = (config.train_documents, config.validation_documents, config.test_documents)
     room = {name: math.inf if limit is None else limit for name, limit in zip(SPLITS, limits, strict=True)}
     wanted = [split_named(split)] if split and is_plain_split(split) else SPLITS
-    position = -1
+    position, kinds = -1, set()
     for part in _parts(source, config, split):
-        for found in _part_documents(part, str(source), config, cleaning):
+        for found in _part_documents(part, str(source), config, cleaning, any_split):
             position += 1
             own = "" if config.resplit else getattr(found, "split", "") or part.split
             name = own or _ten_splits(config.split_seed, position // 10)[position % 10]
+            if isinstance(found, Document) and len(kinds := kinds | {bool(own)}) == 2 and not any_split:
+                warn_once(f"Warning: some documents of {source} have no split, so most of those go into training.")
             room[name] -= 1
             if room[name] >= 0 and (name in wanted or (isinstance(found, Fault) and not own)):
                 yield found if isinstance(found, Fault) else replace(found, split=name)

@@ -111,7 +111,7 @@ def _by_id(rows: Sequence[SummaryRow], candidates: list[Document], data: Any) ->
 def locate(rows: Sequence[SummaryRow], data: str | Path, corpus: CorpusConfig | None, by_order: bool) -> Located:
     """Find the rows' documents in one pass over the corpus."""
     ids, candidates, sizes, fault = {row.id for row in rows}, list[Document](), Counter[str](), None
-    for found in scan_corpus(data, corpus, cleaning="none"):
+    for found in scan_corpus(data, corpus, cleaning="none", any_split=True):
         if not isinstance(found, Document):
             fault = fault or found
             continue

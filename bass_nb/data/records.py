@@ -12,14 +12,17 @@ import json
 import re
 import zlib
 from collections import deque
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 
 import ijson
 
+from .cleaning import AS_BEFORE
+from .documents import DOCUMENTS, UNREAD, document_text
 from ..support.errors import BassError
 from ..support.progress import warn_once
 
@@ -27,9 +30,9 @@ from ..support.progress import warn_once
 Records = Iterator[tuple[str, dict[str, Any] | str]]
 
 
-def _open(path: Path) -> IO[str]:
+def _open(path: Path, newline: str | None = None) -> IO[str]:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape")
+    return opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline=newline)
 
 
 def column_key(name: Any) -> str:
@@ -37,19 +40,54 @@ def column_key(name: Any) -> str:
     return "_".join(str(name).lower().split())
 
 # %% ../../nbs/toolkit/data/1_records.ipynb #c007
+class _Twice:
+    """Stands in the place of such a column's value."""
+
+
+def by_column(cells: Iterable[tuple[Any, Any]], key: Any = column_key) -> dict[str, Any]:
+    """A record's values under the `key` of their names."""
+    record: dict[str, Any] = {}
+    for name, value in cells:
+        differs = record.get(name := key(name), value) != value and not AS_BEFORE.get()
+        record[name] = _Twice if differs else value
+    return record
+
+
+def column(record: dict[str, Any], name: str) -> Any:
+    """A value of such a record, or None."""
+    if (value := record.get(name)) is _Twice:
+        raise ValueError(f"two columns are called '{name}', and they differ: rename or remove one")
+    return value
+
+# %% ../../nbs/toolkit/data/1_records.ipynb #c009
+_DEEPEST = 100
+
+
 def _object(value: Any) -> dict[str, Any] | str:
-    return value if isinstance(value, dict) else "the record is not a JSON object"
+    if not isinstance(value, dict):
+        return "the record is not a JSON object"
+    level: list[Any] = [value]
+    for _ in range(_DEEPEST):
+        inner = (part.values() if isinstance(part, dict) else part for part in level)
+        if not (level := [part for parts in inner for part in parts if isinstance(part, dict | list)]):
+            return value
+    return "not valid JSON (nested too deeply)"
 
 
 def _json_lines(file: IO[str]) -> Records:
     for number, line in enumerate(file, 1):
         if line.strip():
             try:
-                yield f"line {number}", _object(json.loads(line.lstrip("\ufeff"), strict=False))
+                yield (
+                    f"line {number}",
+                    _object(
+                        json.loads(line.lstrip("\ufeff"), strict=False, object_pairs_hook=partial(by_column, key=str))
+                    ),
+                )
             except (ValueError, RecursionError) as error:
                 yield f"line {number}", f"not valid JSON ({getattr(error, 'msg', 'nested too deeply')})"
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c009
+# %% ../../nbs/toolkit/data/1_records.ipynb #c011
 def _json(path: Path, file: IO[str]) -> Records:
     first = next((line.strip() for line in iter(lambda: file.readline(1 << 16), "") if line.strip()), "")
     file.seek(0)
@@ -57,11 +95,21 @@ def _json(path: Path, file: IO[str]) -> Records:
         yield from _json_lines(file)
         return
     try:
-        values = ijson.items(_Utf8(file), "item" if first.startswith("[") else "", multiple_values=True, use_float=True)
+        events = _shallow(path, ijson.basic_parse(_Utf8(file), multiple_values=True, use_float=True))
+        values = ijson.items(ijson.parse(events), "item" if first.startswith("[") else "")
         for number, value in enumerate(values, 1):
             yield f"record {number}", _object(value)
     except ijson.JSONError as error:
         raise BassError(f"{path} is not valid JSON in UTF-8: {str(error).splitlines()[0]}") from error
+
+
+def _shallow(path: Path, events: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """ijson spells out the path to every level, which takes memory as the square of the depth."""
+    depth = 0
+    for event in events:
+        if (depth := depth + event[0].startswith("start_") - event[0].startswith("end_")) > 2 * _DEEPEST:
+            raise BassError(f"{path} is nested too deeply: we read JSON of at most {_DEEPEST} levels.")
+        yield event
 
 
 class _Utf8:
@@ -73,7 +121,7 @@ class _Utf8:
     def read(self, size: int) -> bytes:
         return self.file.read(size).encode(errors="surrogateescape")
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c011
+# %% ../../nbs/toolkit/data/1_records.ipynb #c013
 def _columns_as_records(whole: dict[str, Any]) -> list[dict[str, Any]]:
     columns = list(whole.values())
     if not whole:
@@ -94,7 +142,7 @@ def _records_under(key: str, value: Any) -> list[dict[str, Any]]:
         return [inner | {"bass_nb:under": key} for inner in value]
     return []
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c013
+# %% ../../nbs/toolkit/data/1_records.ipynb #c015
 def _unfolded(path: Path, whole: dict[str, Any], text_columns: Collection[str]) -> list[dict[str, Any]]:
     def has_text(record: dict[str, Any]) -> bool:
         return any(column_key(name) in text_columns for name in record)
@@ -122,13 +170,20 @@ def _json_file(path: Path, file: IO[str], text_columns: Collection[str]) -> Reco
         first = [(f"record {number}", record) for number, record in enumerate(unfolded, 1)]
     yield from chain(first, records)
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c015
+# %% ../../nbs/toolkit/data/1_records.ipynb #c017
 def _header(path: Path, file: IO[str], text_columns: Collection[str]) -> tuple[int, str, list[str]]:
+    usual, found = {*text_columns, "summary", "abstract", "highlights", "reference", "id", "publication_number"}, []
     for number, line in enumerate(islice(file, 50), 1):
         for separator in ",;\t|":
             names = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             if any(column_key(name) in text_columns for name in names):
-                return number, separator if len(names) > 1 else "\0", names  # one column needs no separator
+                merit = len(usual.intersection(map(column_key, names))), f"{separator} " not in line
+                found.append((merit, number, separator if len(names) > 1 else "\0", names))  # one column needs none
+    if found:
+        _, number, separator, names = found[0] if AS_BEFORE.get() else max(found, key=lambda header: header[0])
+        file.seek(0)
+        deque(islice(iter(file.readline, ""), number), maxlen=0)
+        return number, separator, names
     remedy = (
         "add one" if "summary" in text_columns else "name yours with --text-column"
     )  # `bass score` has no such flag
@@ -137,7 +192,7 @@ def _header(path: Path, file: IO[str], text_columns: Collection[str]) -> tuple[i
         f"{remedy}, and save the file as UTF-8."
     )
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c017
+# %% ../../nbs/toolkit/data/1_records.ipynb #c019
 def _has_stray_quote(taken: list[str], cells: list[str], separator: str, width: int) -> bool:
     """Whether lines that were read as one row look like rows in which a quote is just a character."""
     first, *later = (line.count(separator) + 1 for line in taken if line.strip("\n") or line is taken[0])
@@ -158,11 +213,12 @@ def _row(taken: list[str], lines: Iterator[str], separator: str, width: int, whe
         warn_once(f"Warning: {where} begins a quoted cell of {len(taken)} lines that look like rows. A stray quote?")
     return cells
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c019
+# %% ../../nbs/toolkit/data/1_records.ipynb #c021
 def _table(path: Path, file: IO[str], text_columns: Collection[str]) -> Records:
     csv.field_size_limit(2**31 - 1)
     number, separator, names = _header(path, file, text_columns)
     put_back: deque[str] = deque()
+    needed = 0 if AS_BEFORE.get() else max(place for place, name in enumerate(names, 1) if name.strip())
 
     def lines(taken: list[str]) -> Iterator[str]:
         while line := put_back.popleft() if put_back else file.readline():
@@ -185,10 +241,13 @@ def _table(path: Path, file: IO[str], text_columns: Collection[str]) -> Records:
             yield where, "a quotation mark is not closed, or not doubled inside a cell"
         elif any(cell.strip() for cell in cells[len(names) :]):
             yield where, f"{len(cells)} cells under a header of {len(names)}: quote cells that hold {separator!r}"
+        elif any(cell.strip() for cell in cells) and len(cells) < needed:
+            cause = "the file is cut off, or a cell holds a line break and is not quoted"
+            yield where, f"{len(cells)} cell(s) under a header of {needed}: {cause}"
         elif any(cell.strip() for cell in cells) and cells != names:
-            yield where, dict(zip(names, chain(cells, [""] * len(names)), strict=False))
+            yield where, by_column(zip(names, chain(cells, [""] * len(names)), strict=False), key=str)
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c021
+# %% ../../nbs/toolkit/data/1_records.ipynb #c023
 def _parquet(path: Path) -> Records:
     import pyarrow
     import pyarrow.parquet
@@ -219,7 +278,7 @@ def _conllu(file: IO[str]) -> Records:
         if word := re.match(r"\d+\s(\S+)", line):
             words.append(word[1])
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c023
+# %% ../../nbs/toolkit/data/1_records.ipynb #c025
 _PARTNERS = {"source": "target", "src": "tgt", "SOURCE": "TARGET", "SRC": "TGT"}
 
 
@@ -230,13 +289,18 @@ def targets_of(path: Path) -> Path | None:
     return next(filter(Path.is_file, candidates), None)
 
 
+def _line_end(path: Path) -> str | None:
+    with _open(path, "\n") as file:
+        return "\n" if file.readline().endswith("\n") and not AS_BEFORE.get() else None
+
+
 def aligned_lines(paths: Sequence[Path], keep_blank: bool = False) -> Iterator[tuple[int, tuple[str, ...]]]:
     """Each line's number, and that line of every file. Lines that are blank in all of them are left out.
 
     With `keep_blank`, only those at the end are.
     """
     with ExitStack() as stack:
-        files = [stack.enter_context(_open(path)) for path in paths]
+        files = [stack.enter_context(_open(path, _line_end(path))) for path in paths]
         counts = [max((n for n, line in enumerate(file, 1) if line.strip()), default=0) for file in files]
         if len(set(counts)) > 1:
             sizes = " and ".join(f"{path} has {count:,}" for path, count in zip(paths, counts, strict=True))
@@ -247,18 +311,25 @@ def aligned_lines(paths: Sequence[Path], keep_blank: bool = False) -> Iterator[t
             if any(map(str.strip, lines)) or (keep_blank and number < counts[0]):
                 yield number, lines
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c025
+# %% ../../nbs/toolkit/data/1_records.ipynb #c027
 def _pairs(path: Path) -> Records:
     targets = targets_of(path)
     for number, lines in aligned_lines([path, targets] if targets else [path]):
         yield f"line {number}", {"bass_nb:fixed": True, **dict(zip(("text", "summary"), lines, strict=False))}
 
 
+def _document(path: Path) -> dict[str, Any] | str:
+    try:
+        return {"bass_nb:fixed": True, "text": document_text(path)}
+    except ValueError as error:
+        return str(error)
+
+
 def _text(file: IO[str]) -> Records:
     text, *highlights = re.split(r"(?m)^[ \t]*@highlight[ \t]*$", file.read())
     yield "", {"bass_nb:fixed": True, "text": text, "summary": "<n>".join(highlights)}
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c027
+# %% ../../nbs/toolkit/data/1_records.ipynb #c029
 FORMATS = {".jsonl": "lines", ".ndjson": "lines", ".json": "json", ".csv": "table", ".tsv": "table"}
 FORMATS |= {".parquet": "parquet", ".conllu": "conllu", ".txt": "text", ".story": "text"}
 FORMATS |= {".source": "pairs", ".src": "pairs", ".target": "targets", ".tgt": "targets"}
@@ -270,6 +341,8 @@ _BEGINNINGS = {
 
 def format_by_name(path: Path) -> str | None:
     """The format that a file's name gives."""
+    if path.suffix.lower() in (*DOCUMENTS, *UNREAD):
+        return "document"
     name = path.name.lower()
     kind = FORMATS.get(Path(name.removesuffix(".gz")).suffix)
     if kind in ("text", None) and targets_of(path):
@@ -286,7 +359,7 @@ def file_format(path: Path) -> str | None:
         return next((found for found, pattern in _BEGINNINGS.items() if pattern.match(beginning)), kind)
     return kind
 
-# %% ../../nbs/toolkit/data/1_records.ipynb #c029
+# %% ../../nbs/toolkit/data/1_records.ipynb #c031
 def file_records(path: Path, text_columns: Collection[str]) -> Records:
     """The records of one file."""
     kind = file_format(path)
@@ -301,9 +374,16 @@ def file_records(path: Path, text_columns: Collection[str]) -> Records:
     if kind == "parquet":
         yield from _parquet(path)
         return
+    if kind == "document":
+        yield "", _document(path)
+        return
     try:
         with _open(path) as file:
-            if kind == "lines":
+            is_wide = file.read(2) in ("\udcff\udcfe", "\udcfe\udcff", "{\0", "[\0", "\0{", "\0[")
+            file.seek(0)
+            if is_wide:
+                yield "", "the file is UTF-16: save the file as UTF-8 text"
+            elif kind == "lines":
                 yield from _json(path, file)
             elif kind == "json":
                 yield from _json_file(path, file, text_columns)

@@ -8,9 +8,11 @@ __all__ = ['split_sentences']
 # %% ../../nbs/toolkit/data/5_sentences.ipynb #c003
 import re
 from collections.abc import Iterator
+from heapq import merge
 
 # %% ../../nbs/toolkit/data/5_sentences.ipynb #c005
-_STOP = re.compile(r"""[.!?]+["'”’)\]]*(?=\s|$)|(?<=\S)(?=[ \t\r]*\n\s*\n)""")
+FOOTNOTES = r"(?:\[(?:\d{1,3}(?:[,–-] ?\d{1,3})*|[a-z]|(?:note|nb) \d+|[a-z ]{3,20} needed|[a-z ]{3,12}\?)\])+"
+_STOP = re.compile(rf"""[.!?]+["'”’)\]]*(?:{FOOTNOTES})?(?=\s|$)|(?<=\S)(?=[ \t\r]*\n\s*\n)""")
 _BLANK_LINE = re.compile(r"[ \t\r]*\n\s*\n")
 _ABBREVIATION = re.compile(
     r"(?i)(?:(?<![\w'’-])(?:figs?|nos?|pat|ser|appl|pub|eqs?|ref|vol|pp|cf|vs|al|approx|ca|wt|inc|corp|co|ltd"
@@ -19,23 +21,59 @@ _ABBREVIATION = re.compile(
 )
 _CONTINUES = re.compile(r" [a-z] \.|(?<=\d \.) \d| [,;:]")  # "e . g .", "0 . 5" and "etc . ,"
 
+# %% ../../nbs/toolkit/data/5_sentences.ipynb #c007
+_ALSO_AN_END = re.compile(
+    r"\b(?:(?i:nos?|figs?|eqs?|ref|vol|pp|ca|wt|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)|pat|pub|ser)$|\d ?ms$"
+)
+_NEW_SENTENCE = re.compile(r"""\s+["'“‘(]?(?:[A-Z][a-z]|I[ '’]|A (?!shows|is|and|to)[a-z])""")
 
+
+def _is_abbreviation(text: str, stop: int) -> bool:
+    start = max(stop - 10, 0)
+    ends_anyway = _ALSO_AN_END.search(text, start, stop) and _NEW_SENTENCE.match(text, stop + 1)
+    return not ends_anyway and bool(_ABBREVIATION.search(text, start, stop))
+
+# %% ../../nbs/toolkit/data/5_sentences.ipynb #c009
+_GLUED = re.compile(r"""[.!?](?<=[a-z\d)%].)["”)]?(?=[A-Z][a-z]*(?:[\s,;:'’-]|[.!?](?:\s|$)|$))""")
+_OPENERS = re.compile(r"(?:The|An?|I|It|He|She|We|They|You|This|That|These|There|In|On|At|But|And|If|When|After)\b")
+
+
+def glued_stops(text: str) -> Iterator[int]:
+    """The offsets at which a sentence ends and the next begins without a space."""
+    for stop in _GLUED.finditer(text):
+        before, after = (
+            text[max(stop.start() - 40, 0) : stop.start()].split()[-1].lstrip('("“'),
+            text[stop.end() :][:40],
+        )
+        is_word = re.fullmatch(r"[a-z'’-]{2,}\)?|[\d,]{2,}[%)]?", before) and re.match(
+            r"(?!Com\b|Org\b|Net\b).[a-z]", after
+        )
+        is_opened = _OPENERS.match(after) and re.fullmatch(r"[\w'’,%)-]{2,}", before) and after[1:2] != "."
+        if (is_word or is_opened) and not _is_abbreviation(
+            text[max(stop.start() - 12, 0) : stop.end()] + " " + after, min(stop.start(), 12)
+        ):
+            yield stop.end()
+
+# %% ../../nbs/toolkit/data/5_sentences.ipynb #c010
 def sentence_ends(text: str, start: int = 0) -> Iterator[int]:
     """The offsets after `start` at which sentences end, in cased text and in tokenised, lower-cased text."""
-    last = start
-    for stop in _STOP.finditer(text, start):
-        abbreviated = stop[0] == "." and _ABBREVIATION.search(text, max(stop.start() - 10, 0), stop.start())
-        is_end = _BLANK_LINE.match(text, stop.end()) or not (abbreviated or _CONTINUES.match(text, stop.end()))
-        if is_end and stop.end() > last:
-            yield (last := stop.end())
 
-# %% ../../nbs/toolkit/data/5_sentences.ipynb #c006
+    def is_end(stop: re.Match[str]) -> bool:
+        goes_on = (stop[0] == "." and _is_abbreviation(text, stop.start())) or _CONTINUES.match(text, stop.end())
+        return bool(_BLANK_LINE.match(text, stop.end())) or not goes_on
+
+    last = start
+    for end in merge((stop.end() for stop in filter(is_end, _STOP.finditer(text, start))), glued_stops(text)):
+        if end > last:
+            yield (last := end)
+
+# %% ../../nbs/toolkit/data/5_sentences.ipynb #c011
 def split_sentences(text: str) -> list[str]:
     """The sentences of a text."""
     ends = [0, *sentence_ends(text), len(text)]
     return [sentence for start, end in zip(ends, ends[1:], strict=False) if (sentence := text[start:end].strip())]
 
-# %% ../../nbs/toolkit/data/5_sentences.ipynb #c010
+# %% ../../nbs/toolkit/data/5_sentences.ipynb #c016
 _MISLEADING = re.compile(r"(?i)(?:(?<= )|(?<=\b(?:pat|ser|pub))|(?<=\bappl))\.(?=\s)")
 
 

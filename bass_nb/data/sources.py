@@ -12,6 +12,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from .documents import DOCUMENTS
 from .records import FORMATS, Records, file_format, file_records, format_by_name, targets_of
 from ..support.errors import BassError
 from ..support.progress import warn_once
@@ -64,13 +65,13 @@ def _hub_parts(source: str) -> list[Part]:
 def _file_part(path: Path, name: Path, text_columns: Collection[str]) -> Part:
     stem = re.sub(r"(?i)(\.\w+)?(\.gz)?$", "", name.as_posix(), count=1)
     own_split = next(filter(is_plain_split, name.parts[:-1]), "")
-    if not own_split and split_named(path.name) and file_format(path) not in ("text", None):
+    if not own_split and split_named(path.name) and file_format(path) not in ("text", "document", None):
         own_split = re.sub(r"(?i)[-_.]?\d+(-of-\d+.*)?$|[-_.](src|source|txt)$|^(src|source)[-_.]", "", Path(stem).name)
     split = split_named(own_split) or (split_named(path.name) if own_split else "")
     return Part(str(path), stem, own_split, split, file_records(path, text_columns))
 
 # %% ../../nbs/toolkit/data/3_sources.ipynb #c011
-_NOT_DATA = re.compile(r"(?i)(readme|licen[sc]e|dataset_(infos?|dict))(\.|$)")
+_NOT_DATA = re.compile(r"(?i)~\$|(readme|licen[sc]e|dataset_(infos?|dict))(\.|$)")
 
 
 def _folder_parts(root: Path, text_columns: Collection[str]) -> list[Part]:
@@ -79,10 +80,21 @@ def _folder_parts(root: Path, text_columns: Collection[str]) -> list[Part]:
     formats = {name: format_by_name(root / name) for name in visible if not _NOT_DATA.match(name.name)}
     summaries = {targets_of(root / name) for name, kind in formats.items() if kind == "pairs"}
     read = [name for name, kind in formats.items() if kind not in (None, "targets") and root / name not in summaries]
+    documents = [name for name in read if formats[name] == "document"]
+    read = [name for name in read if formats[name] != "document"] or [
+        name for name in documents if name.suffix.lower() in DOCUMENTS
+    ]
+    if read and (passed := sorted(set(documents) - set(read))):
+        warn_once(
+            f"Warning: passing over {len(passed):,} file(s) in {root}, such as {', '.join(map(str, passed[:3]))}. "
+            f"Files that end in {', '.join(DOCUMENTS)} are read when you name them, or in a folder of their own."
+        )
     if not read:
         more = f" and {len(visible) - 5:,} more" if visible[5:] else ""
         skipped = f" Skipped: {', '.join(map(str, visible[:5]))}{more}." if visible else ""
-        raise BassError(f"{root} holds no document.{skipped} We read files that end in {', '.join(FORMATS)} or .gz.")
+        raise BassError(
+            f"{root} holds no document.{skipped} We read files that end in {', '.join([*FORMATS, *DOCUMENTS])} or .gz."
+        )
     return [_file_part(root / name, name, text_columns) for name in read]
 
 # %% ../../nbs/toolkit/data/3_sources.ipynb #c013

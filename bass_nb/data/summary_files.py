@@ -13,7 +13,7 @@ from typing import Any
 
 from .cleaning import CLEANINGS, clean_summary, first_words, same_wording, warn_unless_latin
 from .corpus import CorpusConfig, Document, scan_corpus
-from .records import Records, aligned_lines, column_key, file_format, file_records
+from .records import Records, aligned_lines, by_column, column, column_key, file_format, file_records
 from ..support.errors import BassError
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c005
@@ -47,7 +47,9 @@ def _texts(value: Any, name: str) -> list[str]:
 def _row(record: dict[str, Any] | str, columns: CorpusConfig, need_references: bool) -> SummaryRow:
     if isinstance(record, str):
         raise ValueError(record)
-    cells = {column_key(name): value for name, value in record.items() if value is not None}
+    cells = by_column((name, value) for name, value in record.items() if value is not None)
+    for name in ("reference", "references", columns.id_column or "id", columns.summary_column or "summary"):
+        column(cells, column_key(name))
     if columns.id_column and column_key(columns.id_column) not in cells:
         raise ValueError(f"there is no column '{columns.id_column}'")
     summary = "\n".join(_texts(cells.get(column_key(chosen := columns.summary_column or "summary")), chosen))
@@ -71,22 +73,22 @@ def has_columns(path: str | Path) -> bool:
     return file_format(Path(path)) in ("lines", "json", "table", "parquet")
 
 
-def _records(path: Path, references: Sequence[str | Path], column: str, need_references: bool) -> Records:
+def _records(path: Path, references: Sequence[str | Path], name: str, need_references: bool) -> Records:
     paths = [path, *map(Path, references)]
     if missing := [path for path in paths if not path.is_file()]:
         raise BassError(f"{missing[0]}: no such file.")
     if references and (tables := list(filter(has_columns, paths))):
         raise BassError(f"--references is for files with one text on each line, and {tables[0]} has columns.")
     if has_columns(path):
-        yield from file_records(path, [column_key(column)])
+        yield from file_records(path, [column_key(name)])
         return
     if need_references and not references:
         raise BassError(
             f"{path} is not JSON, CSV, TSV or Parquet. If it has a summary on each line, add --references FILE."
         )
     for count, (number, (summary, *theirs)) in enumerate(aligned_lines(paths, keep_blank=not references), 1):
-        name = f"{paths[1].stem}:{count}" if references else None
-        yield f"line {number}", {"id": name, column: summary, "references": theirs}
+        line_id = f"{paths[1].stem}:{count}" if references else None
+        yield f"line {number}", {"id": line_id, name: summary, "references": theirs}
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c009
 def read_summaries(
@@ -105,7 +107,7 @@ def read_summaries(
         try:
             rows.append(row := _row(record, columns, need_references))
             for text in (row.summary, *row.references):
-                warn_unless_latin(text, str(path))
+                warn_unless_latin(text, str(path), english=text is not row.summary)  # a model may write anything
             if row.id is None and need_ids:
                 raise ValueError("there is no id to join it by")
             if row.id and places.setdefault(row.id, where) != where:
@@ -163,7 +165,7 @@ def source_texts(
 ) -> Iterator[tuple[int, str]]:
     """The place of each row and its document's text, in the corpus's order. `sources` are where they lie, if known."""
     wanted = {row.id: place for place, row in enumerate(rows)}
-    for found in scan_corpus(data, corpus, cleaning="none"):
+    for found in scan_corpus(data, corpus, cleaning="none", any_split=True):
         is_candidate = isinstance(found, Document) and (sources is None or found.source in sources)
         if (
             is_candidate

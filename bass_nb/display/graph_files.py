@@ -15,7 +15,7 @@ from typing import Any
 import networkx as nx
 
 from ..data.cleaning import warn_unless_latin
-from ..data.corpus import CorpusConfig, Document, read_corpus
+from ..data.corpus import CorpusConfig, Document, Fault, scan_corpus
 from ..data.records import file_format
 from ..parsers.annotation import Parse
 from ..parsers.universal import from_conllu
@@ -38,9 +38,10 @@ def one_document(
     source: str | Path, name: str | None = None, corpus: CorpusConfig | None = None, cleaning: str = "structured"
 ) -> Document:
     """The document of a corpus that has the id `name`, or else its first."""
-    document = next(
-        (found for found in read_corpus(source, corpus, cleaning=cleaning) if name in (None, found.id)), None
-    )
+    records = scan_corpus(source, corpus, cleaning=cleaning, any_split=True)
+    document = next((found for found in records if isinstance(found, Fault) or name in (None, found.id)), None)
+    if isinstance(document, Fault):
+        raise BassError(str(document))
     if document is None:
         raise BassError(f"{source} has no document with the id '{name}'.")
     if name is None and document.source != str(Path(source)):  # a text file is its only document

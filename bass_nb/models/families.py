@@ -17,7 +17,7 @@ from torch import nn
 from transformers.models.bart.modeling_bart import BartEncoder
 
 from ..support.errors import BassError
-from ..support.pretrained import only_local, quietly
+from ..support.pretrained import loading, quietly
 
 # %% ../../nbs/toolkit/models/3_families.ipynb #c005
 def _special_tokens(checkpoint: Any) -> dict[str, Any]:
@@ -191,16 +191,11 @@ def family_of(config: Any) -> Family:
 
 def load_checkpoint(init: str) -> Any:
     """A pretrained model, or one of ours, from the Hub or from a folder."""
-    local = only_local(init)
-    try:
+    with loading(init, f"Could not load '{init}'", "You can also give a folder (--set model.init=FOLDER).") as local:
         config = transformers.AutoConfig.from_pretrained(init, local_files_only=local)
         loader = transformers.AutoModel if config.model_type == "bass" else family_of(config).loader
         with quietly():
             return loader.from_pretrained(init, dtype=torch.float32, local_files_only=local)
-    except (OSError, ValueError) as error:
-        raise BassError(
-            f"Could not load '{init}': check the name and the network, or give a folder (--set model.init=FOLDER)."
-        ) from error
 
 # %% ../../nbs/toolkit/models/3_families.ipynb #c026
 def miniature_shape(width: int) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -7,17 +7,19 @@ __all__ = []
 
 # %% ../../nbs/toolkit/models/5_files.ipynb #c003
 import json
+import re
 import textwrap
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 import huggingface_hub
-from huggingface_hub.errors import HFValidationError
+from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
 
 from .settings import read_settings
 from ..support.errors import BassError
-from ..support.pretrained import only_local
+from ..support.pretrained import hub_cause, loading
 
 # %% ../../nbs/toolkit/models/5_files.ipynb #c005
 def _model_type(folder: Path) -> str | None:
@@ -33,17 +35,16 @@ def _no_summarizer(name: str | Path) -> BassError:
 
 
 def _from_hub(name: str) -> Path:
-    fetch = partial(huggingface_hub.hf_hub_download, name, local_files_only=(local := only_local(name)))
     try:
-        folder = Path(fetch("config.json")).parent
-        if _model_type(folder) == "bass":
-            huggingface_hub.snapshot_download(name, local_files_only=local)
+        huggingface_hub.utils.validate_repo_id(name)
     except HFValidationError as error:
         raise _no_summarizer(name) from error
-    except OSError as error:
-        raise BassError(
-            f"'{name}' is no folder that holds a saved summarizer, and the Hub does not serve a model of that name."
-        ) from error
+    with loading(
+        name, f"'{name}' is no folder that holds a saved summarizer, and could not be downloaded", ""
+    ) as local:
+        folder = Path(huggingface_hub.hf_hub_download(name, "config.json", local_files_only=local)).parent
+        if _model_type(folder) == "bass":
+            huggingface_hub.snapshot_download(name, local_files_only=local)
     return folder
 
 # %% ../../nbs/toolkit/models/5_files.ipynb #c007
@@ -97,10 +98,10 @@ def generation_config(name: str) -> Any:
     """A checkpoint's generation settings. Older ones keep them among the model's own."""
     from transformers import GenerationConfig, PreTrainedConfig  # slow, and not needed to refuse a name
 
-    try:
-        return GenerationConfig.from_pretrained(name, local_files_only=only_local(name))
-    except OSError:
-        settings, _ = PreTrainedConfig.get_config_dict(name, local_files_only=only_local(name))
+    with loading(name, f"Could not load '{name}'", "") as local:
+        with suppress(OSError):
+            return GenerationConfig.from_pretrained(name, local_files_only=local)
+        settings, _ = PreTrainedConfig.get_config_dict(name, local_files_only=local)
         return GenerationConfig(**{key: value for key, value in settings.items() if hasattr(GenerationConfig(), key)})
 
 
@@ -118,7 +119,7 @@ def search_settings(generation: Any) -> dict[str, Any]:
     }
 
 # %% ../../nbs/toolkit/models/5_files.ipynb #c016
-_SIGNATURE = "<!-- Written by bass_nb. Remove this line to keep your own edits. -->\n"
+_SIGNATURE = "<!-- Written by bass_nb. If you edit this card, it is kept as you left it. -->\n"
 _CARD = """---
 library_name: bass_nb
 pipeline_tag: summarization
@@ -141,10 +142,22 @@ Its settings, and the data that it was trained on if that is known:
 """
 
 
+def _is_unedited(card: Path) -> bool:
+    pattern = re.escape(_CARD)
+    fields = {
+        "parameters:,": r"[\d,]+",
+        "how": "as text (?:alone|and as a graph [^)]+.)",
+        "settings": r"    \{\n(?:     .*\n)+    \}",
+    }
+    for field, anything in fields.items():
+        pattern = pattern.replace(re.escape(f"{{{field}}}"), anything)
+    return bool(re.fullmatch(f"{pattern}<!-- Written by bass_nb.* -->\n", card.read_text("utf-8", "replace")))
+
+
 def write_card(folder: Path, model: Any, settings: dict[str, Any]) -> None:
     """Write `README.md`."""
     path = folder / "README.md"
-    if not path.exists() or path.read_bytes().endswith(_SIGNATURE.encode()):
+    if not path.exists() or _is_unedited(path):
         how = "as text and as a graph (BASS, arXiv 2105.12041)" if model.config.reads_graph else "as text alone"
         card = _CARD.format(
             parameters=model.num_parameters(), how=how, settings=textwrap.indent(json.dumps(settings, indent=2), "    ")
@@ -157,6 +170,15 @@ def upload(folder: Path, repository: str, private: bool | None, token: str | Non
     hub = huggingface_hub.HfApi(token=token)
     try:
         made = hub.create_repo(repository, private=private, exist_ok=True)
+        if private and not hub.repo_info(made.repo_id).private:
+            raise BassError(
+                f"{repository} exists and is public, so nothing was pushed: make it private, or name another."
+            )
+        with TemporaryDirectory() as cache, suppress(RemoteEntryNotFoundError):
+            if not _is_unedited(Path(hub.hf_hub_download(made.repo_id, "README.md", cache_dir=cache))):
+                (folder / "README.md").unlink()
         hub.upload_folder(repo_id=made.repo_id, folder_path=folder, commit_message="Upload a bass_nb summarizer")
-    except (OSError, HFValidationError) as error:
-        raise BassError(f"Could not upload to {repository}: {' '.join(str(error).split())[:300]}") from error
+    except Exception as error:
+        if not (cause := hub_cause(error)) and not isinstance(error, OSError | HFValidationError):
+            raise
+        raise BassError(f"Could not upload to {repository}: {cause or ' '.join(str(error).split())[:300]}") from error

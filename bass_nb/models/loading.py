@@ -62,7 +62,8 @@ def _bart(name: str, around_bart: Callable[..., Any]) -> Loaded:
         return around_bart(load_checkpoint(name), first_token_id=generation.forced_bos_token_id)
 
     warn_once(f"{name} has no trained graph layers, so it reads the text alone and needs no parser.")
-    return Loaded(load(), load_tokenizer(name), search_settings(generation), {"read": "central"}, reload=load)
+    search = search_settings(generation) | {"spelling": True}
+    return Loaded(load(), load_tokenizer(name), search, {"read": "central"}, reload=load)
 
 # %% ../../nbs/toolkit/models/6_loading.ipynb #c007
 def load_summarizer(

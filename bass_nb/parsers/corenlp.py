@@ -20,11 +20,13 @@ import subprocess
 import sys
 import tempfile
 import threading
+import zipfile
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -123,24 +125,44 @@ def read_serialized(path: str | Path) -> Parse:
 
 # %% ../../nbs/toolkit/parsers/2_corenlp.ipynb #c015
 def _fetch_jars(scratch: Path) -> list[Path]:
-    from jgo.env import EnvironmentBuilder
+    from jgo.env import EnvironmentBuilder, LinkStrategy
     from jgo.maven import MavenContext
 
     artifact = "edu.stanford.nlp:stanford-corenlp"
-    builder = EnvironmentBuilder(MavenContext(repo_cache=scratch / "maven", timeout=60), cache_dir=scratch / "links")
-    return builder.from_endpoint(f"{artifact}:4.5.2+{artifact}:jar:models:4.5.2").all_jars
+    maven, heard = MavenContext(repo_cache=scratch / "maven", timeout=60), BufferingHandler(10_000)
+    builder = EnvironmentBuilder(maven, cache_dir=scratch / "links", link_strategy=LinkStrategy.COPY)
+    (logger := logging.getLogger("jgo")).addHandler(heard)
+    try:
+        jars = builder.from_endpoint(f"{artifact}:4.5.2+{artifact}:jar:models:4.5.2").all_jars
+    finally:
+        logger.removeHandler(heard)
+    if any("mismatch" in record.getMessage() for record in heard.buffer if record.levelno >= logging.WARNING):
+        raise BassError("CoreNLP's download does not match its published checksum, and was not kept: run again.")
+    return jars
+
+
+def _is_whole(jar: Path) -> bool:
+    try:
+        with zipfile.ZipFile(jar) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        return False
 
 # %% ../../nbs/toolkit/parsers/2_corenlp.ipynb #c017
 def _download_once(jars: Path) -> None:
     scratch = jars.with_name("partial")
     with FileLock(jars.with_name("download.lock")):
-        if jars.exists():  # another process was quicker
+        if (jars / "checked").exists():  # another process was quicker
             return
+        if jars.exists() and all(map(_is_whole, jars.glob("*.jar"))):  # from a release that did not check
+            return (jars / "checked").touch()
+        shutil.rmtree(jars, ignore_errors=True)
         _log.info("Downloading CoreNLP 4.5.2 (500 MB) to %s", jars)
         shutil.rmtree(scratch, ignore_errors=True)
         (scratch / "jars").mkdir(parents=True)
         for jar in _fetch_jars(scratch):
             flush(jar.resolve().replace(scratch / "jars" / jar.name))
+        (scratch / "jars/checked").touch()
         (scratch / "jars").replace(jars)
         shutil.rmtree(scratch)
 
@@ -155,7 +177,8 @@ def corenlp_jars() -> list[str]:
     from huggingface_hub import cached_assets_path
 
     try:
-        if not (cached := cached_assets_path("bass_nb", "corenlp", "4.5.2") / "jars").exists():
+        cached = cached_assets_path("bass_nb", "corenlp", "4.5.2") / "jars"
+        if not cached.exists() or (os.access(cached, os.W_OK) and not (cached / "checked").exists()):
             _download_once(cached)
         return sorted(map(str, cached.glob("*.jar")))
     except (OSError, RuntimeError) as error:

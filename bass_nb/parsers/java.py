@@ -14,8 +14,11 @@ import shutil
 import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from unittest.mock import patch
+
+from filelock import FileLock
 
 from ..support.errors import BassError
 
@@ -44,14 +47,21 @@ def _installed() -> Iterator[str | Path]:
         yield from (folder / "bin" / "java" for folder in Path(jpype.getDefaultJVMPath()).parents[:4])
 
 # %% ../../nbs/toolkit/parsers/5_java.ipynb #c007
+_SILENCE = 60  # seconds without a byte, after which a download has stalled
+
+
 def _fetched() -> str | None:
     import cjdk
+    import requests
+    from cjdk._conf import configure
 
     _log.info("No Java 11 or later is installed: using Temurin 17, which is downloaded once")
     with suppress(cjdk.CjdkError, OSError):
-        return _home_of(
-            cjdk.java_home(vendor="temurin-jre", version="17", index_ttl=math.inf, progress=False) / "bin/java"
-        )
+        (folder := configure().cache_dir).mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "bass_nb.lock"), patch("requests.get", partial(requests.get, timeout=_SILENCE)):
+            shutil.rmtree(folder / "v0/fetching", ignore_errors=True)
+            home = cjdk.java_home(vendor="temurin-jre", version="17", index_ttl=math.inf, progress=False)
+        return _home_of(home / "bin/java")
     return None
 
 

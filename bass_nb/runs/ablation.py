@@ -17,6 +17,7 @@ from typing import Any
 import loky
 import torch
 
+from ..data.cleaning import reading_as_begun
 from ..data.corpus import SPLITS, Document, scan_corpus
 from ..data.sources import check_outside, data_name
 from ..data.summary_files import SummaryRow, source_texts
@@ -209,7 +210,8 @@ def _do_in_a_worker(job: _Ablation, threads: int, tables: Sequence[dict[str, Any
     for table, content in zip((PARSERS, VARIANTS, METRICS), tables, strict=True):
         table.update(content)
     torch.set_num_threads(threads)
-    _do(replace(job, workers=1), run)
+    with reading_as_begun(job.record("recipe")):
+        _do(replace(job, workers=1), run)
 
 
 def _do_all(job: _Ablation, runs: Sequence[Run], jobs: int) -> None:
@@ -253,7 +255,27 @@ def _left(job: _Ablation, only: Sequence[str] | None) -> tuple[list[str], list[R
     left = [name for name in others if (not only or name in only) and not job.record(name).exists()]
     return left, [run for run in runs if run.name in needed and not job.record(run.name).exists()]
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #c023
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #c022
+def _finish(job: _Ablation, only: Sequence[str] | None, jobs: int, mark: dict[str, int], option: str) -> None:
+    comparison, (others, runs) = job.comparison, _left(job, only)
+    shared = _shared_settings(job) | mark
+    for experiment in {run.arm: run.experiment for run in runs}.values() or [comparison.recipe] * bool(others):
+        check_trainable(experiment)
+    if (others or runs) and job.bertscore:
+        load_scorer()  # a failed download should not wait until after the training
+    record_settings(job.record("recipe"), "results", shared, job.results, option)
+    if comparison.arms:
+        planned = {run.name: run.arm for run in comparison.runs()}
+        job.write("comparison", {"runs": planned, "arms": list(comparison.arms), "reference": comparison.reference})
+    if others or runs:
+        record_settings(job.out / "recipe.json", "results", shared, job.out)
+    for name in (name for name in others if name in _TRIALS):
+        _trial(job, name)
+    _do_all(job, runs, jobs)
+    if "baselines" in others:
+        _baselines(job)
+
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #c024
 def ablate(
     config: str | Path | Experiment | Comparison,
     data: str | Path,
@@ -273,21 +295,6 @@ def ablate(
     comparison = replace(comparison, recipe=resumed(comparison.recipe, records / "recipe.json", "results"))
     bertscore = comparison.arms is None if bertscore is None else bertscore
     job = _Ablation(comparison, data, Path(out), records, source, bertscore, workers)
-    others, runs = _left(job, only)
-    shared = _shared_settings(job)
-    for experiment in {run.arm: run.experiment for run in runs}.values() or [comparison.recipe] * bool(others):
-        check_trainable(experiment)
-    if (others or runs) and bertscore:
-        load_scorer()  # a failed download should not wait until after the training
-    record_settings(job.record("recipe"), "results", shared, job.results, "--results" if results else "--out")
-    if comparison.arms:
-        planned = {run.name: run.arm for run in comparison.runs()}
-        job.write("comparison", {"runs": planned, "arms": list(comparison.arms), "reference": comparison.reference})
-    if others or runs:
-        record_settings(job.out / "recipe.json", "results", shared, job.out)
-    for name in (name for name in others if name in _TRIALS):
-        _trial(job, name)
-    _do_all(job, runs, jobs)
-    if "baselines" in others:
-        _baselines(job)
+    with reading_as_begun(job.record("recipe")) as mark:
+        _finish(job, only, jobs, mark, "--results" if results else "--out")
     return read_ablation(job.results)

@@ -24,9 +24,10 @@ from typing import IO, Any
 from tqdm import tqdm
 
 from ..alignment import ModelInput
-from ..data.cleaning import flatten, warn_if_cased
+from ..data.cleaning import AS_BEFORE, READING, flatten, reading_as_begun, warn_if_cased
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, scan_corpus
 from ..data.sources import check_outside, data_name, is_prepared
+from ..models.lengths import MIN_WORDS, Fitted, fitted
 from ..models.settings import record_settings
 from .dataset import PreparedDataset, Split
 from .shards import parse_document
@@ -73,10 +74,18 @@ def _resumed(path: Path, summarizer: Summarizer, wanted: Counter[str]) -> Iterat
             record.unlink(missing_ok=True)
         elif not record.exists():
             raise BassError(f"{path} exists, and was not begun by this command: use another --out.")
-        settings = {"model": weights.hexdigest()[:16], "input": reading, "search": asdict(summarizer.search)}
+        settings: dict[str, Any] = {
+            "model": weights.hexdigest()[:16],
+            "input": reading,
+            "search": asdict(summarizer.search),
+        }
         settings["decoding_precision"] = summarizer.precision
         if not record.exists() or "propagation" in read_versioned(record, "summaries"):  # older records lack it
             settings["propagation"] = summarizer.model.config.propagation
+        if not record.exists():
+            settings |= {} if AS_BEFORE.get() else READING
+        elif "spelling" not in read_versioned(record, "summaries")["search"]:  # begun before that correction
+            del settings["search"]["spelling"]
         record_settings(record, "summaries", settings, path)
         written = _already_written(path, wanted)
         with writing(path), path.open("a", encoding="utf-8") as file:
@@ -87,13 +96,15 @@ def readable(row: dict[str, Any]) -> str:
     """A summary under its id, with a note if part of its document was not read."""
     is_cut = row["words"] and row["words_read"] < row["words"]
     note = f" (from {row['words_read']:,} of its {row['words']:,} words)" if is_cut else ""
+    note += f" ({row['note']})" if "note" in row else ""
     printable = "".join(character if character.isprintable() else " " for character in f"{row['id']}{note}")
     return f"{printable}\n{textwrap.fill(flatten(row['summary']), min(shutil.get_terminal_size().columns, 100))}\n"
 
 
-def summary_row(document: Document, summary: Summary, words_read: int) -> dict[str, Any]:
+def summary_row(document: Document, summary: Summary | Fitted, words_read: int) -> dict[str, Any]:
     """What we write of one summary."""
     row = {"id": document.id, "summary": summary.text, "reference": document.summary, "finished": summary.finished}
+    row |= {"note": note} if (note := getattr(summary, "note", None)) else {}
     return row | {"words": document.words, "words_read": min(words_read, document.words or words_read)}
 
 # %% ../../nbs/toolkit/runs/07_bulk.ipynb #c011
@@ -119,9 +130,16 @@ Job = tuple[Document, str, Callable[[], ModelInput | Fault]]  # a document, its 
 
 
 def write_summaries(
-    summarizer: Summarizer, jobs: Callable[[], Iterable[Job]], out: Path | None, batch_size: int = 8
+    summarizer: Summarizer,
+    jobs: Callable[[], Iterable[Job]],
+    out: Path | None,
+    batch_size: int = 8,
+    rules: tuple[int, bool] | None = None,
 ) -> list[Fault]:
-    """Write a line for each job that `out` lacks, or to standard output. Returns the jobs that failed."""
+    """Write a line for each job that `out` lacks, or to standard output. Returns the jobs that failed.
+
+    `rules` are `min_words` and `whole_sentences`, for summaries that a person will read.
+    """
     wanted, faults = Counter(_fingerprint(document) for document, *_ in jobs()), []
     waiting: deque[tuple[Document, str, int]] = deque()
     lengths: list[tuple[Any, Any]] = []
@@ -130,7 +148,7 @@ def write_summaries(
         file, written = stack.enter_context(_resumed(out, summarizer, wanted)) if out else (sys.stdout, Counter())
         advance = stack.enter_context(progress("Summarizing", "documents", wanted.total(), written.total()))
 
-        def inputs() -> Iterator[ModelInput]:
+        def inputs() -> Iterator[tuple[str, ModelInput]]:
             for document, data, encode in jobs():
                 if written[fingerprint := _fingerprint(document)] > 0:
                     written[fingerprint] -= 1
@@ -139,9 +157,11 @@ def write_summaries(
                     advance(1)
                 else:
                     waiting.append((document, data, summarizer.words_read(item)))
-                    yield item
+                    yield document.text, item
 
-        for summary in summarizer.decode(inputs(), batch_size):
+        plain = summarizer.decode((item for _, item in inputs()), batch_size)
+        summaries: Iterator[Summary | Fitted] = fitted(summarizer, inputs(), batch_size, *rules) if rules else plain
+        for summary in summaries:
             document, data, words_read = waiting.popleft()
             row = summary_row(document, summary, words_read) | {"data": data, "input": _fingerprint(document)}
             row["decoded_with"] = stamp
@@ -173,14 +193,17 @@ def summarize(
     split: str | None = None,
     batch_size: int = 8,
     part: tuple[int, int] = (1, 1),
+    min_words: int = MIN_WORDS,
+    whole_sentences: bool = False,
 ) -> list[Fault]:
     """Summarize corpora or prepared datasets, or one `split` of each, as JSON Lines. Returns what failed.
 
     `part=(2, 8)` takes every eighth document from the second on, so that eight jobs can share the work.
+    A text of fewer than `min_words` comes back as it is. With `whole_sentences`, no summary breaks off in one.
     """
     if not 1 <= part[0] <= part[1]:
         raise BassError(f"There is no part {part[0]} of {part[1]}: parts are counted from 1.")
-    unreadable: list[Fault] = []
+    sources, unreadable = [sources] if isinstance(sources, str | Path) else sources, list[Fault]()
 
     def encode(document: Document) -> ModelInput | Fault:
         parsed = parse_document(document, summarizer.reader)
@@ -198,17 +221,22 @@ def summarize(
         return islice(chain([first], every), part[0] - 1, None, part[1])
 
     def from_sources() -> Iterator[Job]:
-        for source in [sources] if isinstance(sources, str | Path) else sources:
+        for source in sources:
             if out:
                 check_outside(out, source)
             if is_prepared(source):
                 yield from _prepared_jobs(source, summarizer, split)
                 continue
-            for found in scan_corpus(source, corpus, split, summarizer.config.cleaning):
+            for found in scan_corpus(source, corpus, split, summarizer.config.cleaning, any_split=not split):
                 if isinstance(found, Fault):
                     unreadable.append(found)
                 else:
                     yield found, data_name(source), partial(encode, found)
 
-    failed = write_summaries(summarizer, jobs, Path(out) if out else None, batch_size)
+    path = Path(out) if out else None
+    as_in_a_run = all(map(is_prepared, sources)) and not whole_sentences
+    with reading_as_begun(path.with_name(f".{path.name}.settings.json") if path and path.exists() else Path()):
+        failed = write_summaries(
+            summarizer, jobs, path, batch_size, None if as_in_a_run else (min_words, whole_sentences)
+        )
     return unreadable + failed

@@ -20,7 +20,7 @@ from typing import Any
 
 import torch
 
-from ..data.cleaning import warn_if_cased
+from ..data.cleaning import reading_as_begun, warn_if_cased
 from ..data.corpus import Fault, scan_corpus
 from ..data.sources import check_outside, data_name
 from ..data.summary_files import read_summaries
@@ -290,7 +290,8 @@ def run(
     check_outside(out, data)
     _check_own(out, _OF_TESTING, ".summaries.jsonl.settings.json")
     experiment = resumed(experiment, out / "run.json", "run")
-    check_corpus(data, experiment, skip_bad)
+    with reading_as_begun(out / "dataset/dataset.json"):
+        check_corpus(data, experiment, skip_bad)
     if not (out / "model/summarizer.json").exists():
         check_trainable(experiment)
     name = tokenizer_name(experiment.model.init)
@@ -312,4 +313,5 @@ def run(
         if not len(test := dataset.split("test", with_summaries=True)):
             raise BassError(f"No test document could be prepared: see {out / 'dataset/failures.jsonl'}.")
         _train(experiment, dataset, dataset.tokenizer(experiment.model.init), out, callbacks)
-        return _evaluate(experiment, test, data, out, workers)
+        with reading_as_begun(out / "dataset/dataset.json"):
+            return _evaluate(experiment, test, data, out, workers)

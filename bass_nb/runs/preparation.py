@@ -24,7 +24,7 @@ import cloudpickle
 import loky
 
 from ..alignment import Reader
-from ..data.cleaning import first_words
+from ..data.cleaning import AS_BEFORE, READING, first_words, reading_as_begun
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, Repeats, scan_corpus
 from ..data.sources import check_outside, data_name
 from ..models.own_code import edited
@@ -149,7 +149,10 @@ def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
     elif any(not path.name.startswith(".") for path in folder.iterdir()):
         raise BassError(f"{folder} holds other files: give a new or an empty folder.")
     else:
-        write_json(folder / "dataset.json", versioned("dataset", settings | {"own_code": reader.own_code()}))
+        write_json(
+            folder / "dataset.json",
+            versioned("dataset", settings | {"own_code": reader.own_code()} | ({} if AS_BEFORE.get() else READING)),
+        )
     record_settings(folder / "dataset.json", "dataset", settings, folder)
     _sweep(folder)
     with atomically(folder / "work/tokenizer.json") as unfinished:
@@ -248,28 +251,29 @@ def prepare(
     check_name("variant", config.variant, VARIANTS)
     begun = Path(parses if parses and not (folder / "dataset.json").exists() else folder, "dataset.json")
     config = replace(config, **lacking(begun, "dataset")["input"])
-    repeats = Repeats()
-    records = _readable(repeats.watch(scan_corpus(source, corpus, cleaning=config.cleaning)))
-    learnt = _vocabulary(folder, source, corpus, config) if config.vocabulary else None
-    reader = Reader(learnt or load_tokenizer(tokenizer), config)
-    settings = _settings(reader, corpus, shard_size)
-    if parses:
-        _check_donor(Path(parses), settings, reader)
+    with reading_as_begun(begun):
+        repeats = Repeats()
+        records = _readable(repeats.watch(scan_corpus(source, corpus, cleaning=config.cleaning)))
+        learnt = _vocabulary(folder, source, corpus, config) if config.vocabulary else None
+        reader = Reader(learnt or load_tokenizer(tokenizer), config)
+        settings = _settings(reader, corpus, shard_size)
+        if parses:
+            _check_donor(Path(parses), settings, reader)
 
-    parser, variant = parser_named(config.parser), VARIANTS[config.variant]
-    donor = Path(parses).resolve() if parses else None
-    task = partial(prepare_shard, folder, config=config, parser=parser, variant=variant, donor=donor)
-    if scheduler:
-        work = partial(_on_a_cluster, task, scheduler=scheduler, wait=wait)
-    else:
-        work = partial(_on_this_machine, task, workers=workers or _default_workers(config.parser))
-    with only_writer(folder / ".lock", Path(out)):
-        _claim(folder, settings, reader)
-        if learnt and not (folder / "counts.json").exists():
-            learnt.save_pretrained(folder / "tokenizer")
-        if retry:
-            _remember_fingerprint(folder)
-        sizes = _plan_all(plan(records, folder, reader, shard_size, retry))
-        repeats.warn()
-        _finish_shards(folder, sizes, work, retry)
-        return _close(folder, sizes, {"data": data_name(source), **repeats.counts})
+        parser, variant = parser_named(config.parser), VARIANTS[config.variant]
+        donor = Path(parses).resolve() if parses else None
+        task = partial(prepare_shard, folder, config=config, parser=parser, variant=variant, donor=donor)
+        if scheduler:
+            work = partial(_on_a_cluster, task, scheduler=scheduler, wait=wait)
+        else:
+            work = partial(_on_this_machine, task, workers=workers or _default_workers(config.parser))
+        with only_writer(folder / ".lock", Path(out)):
+            _claim(folder, settings, reader)
+            if learnt and not (folder / "counts.json").exists():
+                learnt.save_pretrained(folder / "tokenizer")
+            if retry:
+                _remember_fingerprint(folder)
+            sizes = _plan_all(plan(records, folder, reader, shard_size, retry))
+            repeats.warn()
+            _finish_shards(folder, sizes, work, retry)
+            return _close(folder, sizes, {"data": data_name(source), **repeats.counts})

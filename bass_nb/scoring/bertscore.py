@@ -15,7 +15,7 @@ from typing import Any
 from ..support.errors import BassError
 from ..support.progress import progress
 
-# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c012
+# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c005
 _MODEL, _LAYER = "FacebookAI/roberta-large", 17
 _UNRELATED = 0.83122575  # bert-score's baseline F1 for this model and layer
 
@@ -24,28 +24,28 @@ _UNRELATED = 0.83122575  # bert-score's baseline F1 for this model and layer
 def load_scorer(device: str | None = None) -> tuple[Any, Any]:
     """The model, cut after the layer that is used, and its tokenizer."""
     import torch
-    from transformers import AutoConfig, RobertaForMaskedLM
+    from transformers import AutoConfig, AutoTokenizer, RobertaForMaskedLM
 
     from bass_nb.support.devices import choose_device
-    from bass_nb.support.pretrained import load_tokenizer, only_local, quietly
+    from bass_nb.support.pretrained import loading, quietly
 
     name, place = os.environ.get("BASS_BERTSCORE", _MODEL), choose_device(device)
-    local = only_local(name)
-    try:
+    advice = f"You can also set BASS_BERTSCORE to a folder of {_MODEL}."
+    with loading(name, f"Could not load '{name}' for BERTScore", advice) as local:
         config = AutoConfig.from_pretrained(name, local_files_only=local)
         if config.model_type != "roberta" or config.num_hidden_layers != 24:
             raise ValueError("another model")
-        tokenizer = load_tokenizer(name, add_prefix_space=True, model_max_length=512)
+        tokenizer = AutoTokenizer.from_pretrained(
+            name, local_files_only=local, add_prefix_space=True, model_max_length=512
+        )
+        if len(tokenizer) < config.vocab_size:
+            raise ValueError("no vocabulary")
         with quietly():
             model = RobertaForMaskedLM.from_pretrained(name, dtype=torch.float32, local_files_only=local).roberta
-    except (OSError, ValueError, BassError) as error:
-        raise BassError(
-            f"Could not load '{name}' for BERTScore: check the network, or set BASS_BERTSCORE to a folder of {_MODEL}."
-        ) from error
     del model.encoder.layer[_LAYER:]
     return model.to(place).eval(), tokenizer
 
-# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c013
+# %% ../../nbs/toolkit/scoring/2_bertscore.ipynb #c007
 def bertscore(summaries: Sequence[str], references: Sequence[str], device: str | None = None) -> list[float]:
     """The rescaled BERTScore F1 of each summary, times 100. `device` is a GPU if there is one, unless it is given."""
     from bert_score.utils import bert_cos_score_idf

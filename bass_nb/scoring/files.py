@@ -24,7 +24,7 @@ from .bertscore import load_scorer
 from .bootstrap import RESAMPLES, intervals
 from .documents import REFERENCES, Scored, median_words, score_documents, system_names, write_documents
 from .metrics import METRICS, ROUGES, STYLES
-from .near_copies import NEAR_COPY, Nearest
+from .near_copies import NEAR_COPY, Nearest, plain_words
 from ..support.errors import BassError
 from ..support.progress import warn_once
 
@@ -76,7 +76,7 @@ def _columns(options: ScoreOptions) -> tuple[CorpusConfig, CorpusConfig]:
         if corpus.text_column:
             warn_once("Warning: --text-column has no effect without --data.")
         return corpus, corpus
-    first = next(scan_corpus(options.data, corpus, cleaning="none"), None)
+    first = next(scan_corpus(options.data, corpus, cleaning="none", any_split=True), None)
     if corpus.summary_column and f"no column '{corpus.summary_column}'" in getattr(first, "reason", ""):
         return CorpusConfig(summary_column=corpus.summary_column), replace(corpus, summary_column=None)
     return CorpusConfig(), corpus
@@ -138,6 +138,14 @@ def warn_of_lengths(systems: dict[str, Scored]) -> None:
         )
 
 # %% ../../nbs/toolkit/scoring/8_files.ipynb #c016
+def _warn_of_dropped_letters(rows: Sequence[SummaryRow]) -> None:
+    words = [word for row in rows[:: 1 + len(rows) // 1000] for word in plain_words(f"{row.summary} {row.reference}")]
+    if (share := sum(not word.isascii() for word in words) / max(len(words), 1)) >= 0.05:
+        warn_once(
+            f"Warning: {share:.0%} of the words hold letters outside a to z, which ROUGE drops: unlike words can match."
+        )
+
+# %% ../../nbs/toolkit/scoring/8_files.ipynb #c018
 def score_files(given: list[Any], references: Any, options: ScoreOptions) -> tuple[dict[str, Scored], dict[str, Any]]:
     """Each system's scores, and what the result says beside them."""
     bertscore, data, _, per_document, seed, workers, device, near_copies = options
@@ -147,6 +155,7 @@ def score_files(given: list[Any], references: Any, options: ScoreOptions) -> tup
     located = [locate(rows, data, corpus, not (are_files and has_columns(path))) for path, rows in read] if data else []
     systems = dict(zip(system_names(paths), paired([own.rows for own in located] or files, paths), strict=True))
     rows, facts = next(iter(systems.values())), dict[str, Any]()
+    _warn_of_dropped_letters(rows)
     if bertscore:
         load_scorer(device)
 

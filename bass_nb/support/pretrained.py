@@ -7,10 +7,13 @@ __all__ = ['load_tokenizer']
 
 # %% ../../nbs/toolkit/support/5_pretrained.ipynb #c003
 import json
+import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from tokenizers import Tokenizer
 
@@ -18,33 +21,78 @@ from .errors import BassError
 from .storage import digest
 
 # %% ../../nbs/toolkit/support/5_pretrained.ipynb #c005
-def only_local(name: str) -> bool:
-    """Whether `name` is a folder, or the Hub is out of reach."""
+_ASKED: dict[str, tuple[float, str | None]] = {}  # for an address: when, and what was wrong
+
+
+def _status_cause(status: int) -> str | None:
+    if status == 429:
+        return "the Hub is limiting our requests (429): wait, or log in with `hf auth login`"
+    return f"the Hub is out of service ({status}): try again later" if status >= 500 else None
+
+
+def _hub_trouble() -> str | None:
     import huggingface_hub
 
-    if Path(name).is_dir():
-        return True
-    try:
-        huggingface_hub.get_session().head(huggingface_hub.constants.ENDPOINT, timeout=10)
-    except Exception:  # the Hub's own errors, and those of its HTTP library
-        return True
-    return False
+    if huggingface_hub.constants.HF_HUB_OFFLINE:
+        return "HF_HUB_OFFLINE is set, and it is not in the cache"
+    address = huggingface_hub.constants.ENDPOINT
+    if address not in _ASKED or time.monotonic() > _ASKED[address][0] + 300:
+        try:
+            trouble = _status_cause(huggingface_hub.get_session().head(address, timeout=10).status_code)
+        except Exception:  # the Hub's own errors, and those of its HTTP library
+            trouble = "the Hub cannot be reached, and it is not in the cache: check the network"
+        _ASKED[address] = time.monotonic(), trouble
+    return _ASKED[address][1]
+
+
+def only_local(name: str) -> bool:
+    """Whether `name` is a folder, or the Hub is out of reach."""
+    return Path(name).is_dir() or _hub_trouble() is not None
 
 # %% ../../nbs/toolkit/support/5_pretrained.ipynb #c007
+def hub_cause(error: BaseException | None) -> str | None:
+    """What went wrong between us and the Hub, if anything did."""
+    while error:
+        status = getattr(getattr(error, "response", None), "status_code", 0)
+        if status in (401, 403):
+            return f"the Hub refuses access ({status}): it is private, gated or misnamed, or `hf auth login` is needed"
+        if status == 404 and "Entry" not in type(error).__name__:
+            return "the Hub does not serve a model of that name"
+        if cause := _status_cause(status):
+            return cause
+        if not status and type(error).__module__.startswith(("httpx", "httpcore")):
+            return "the connection to the Hub broke off: check the network, and run again"
+        error = error.__cause__ or error.__context__
+    return None
+
+# %% ../../nbs/toolkit/support/5_pretrained.ipynb #c009
+@contextmanager
+def loading(name: str, what: str, advice: str) -> Iterator[bool]:
+    """Yields `local_files_only`, and turns a failure into "`what`: its cause. `advice`"."""
+    try:
+        with patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
+            yield only_local(name)
+    except Exception as error:
+        cause = hub_cause(error)
+        if not cause and not isinstance(error, OSError | ValueError):
+            raise
+        cause = cause or (None if Path(name).is_dir() else _hub_trouble())
+        _ASKED.clear()  # the user may mend the network and try again
+        raise BassError(f"{what}: {cause or 'check the name and its files'}. {advice}".strip()) from error
+
+# %% ../../nbs/toolkit/support/5_pretrained.ipynb #c011
 def load_tokenizer(name: str, **options: Any) -> Any:
     """A fast tokenizer from the Hub or from a folder. `options` go to `AutoTokenizer`."""
     from transformers import AutoTokenizer
 
-    advice = "check the name and the network, or give a folder that holds it (--set model.init=FOLDER)"
-    try:
-        tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=only_local(name), **options)
-    except (OSError, ValueError) as error:
-        raise BassError(f"Could not load the tokenizer '{name}': {advice}.") from error
+    advice = "You can also give a folder that holds it (--set model.init=FOLDER)."
+    with loading(name, f"Could not load the tokenizer '{name}'", advice) as local:
+        tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=local, **options)
     if len(tokenizer) <= len(tokenizer.all_special_ids):  # what transformers makes of a config with no vocabulary
-        raise BassError(f"The tokenizer '{name}' lacks its vocabulary: {advice}.")
+        raise BassError(f"The tokenizer '{name}' lacks its vocabulary: check its files and the network. {advice}")
     return tokenizer
 
-# %% ../../nbs/toolkit/support/5_pretrained.ipynb #c011
+# %% ../../nbs/toolkit/support/5_pretrained.ipynb #c015
 def own_copy(tokenizer: Any) -> Tokenizer:
     """A copy that does not pad, and that reads a "</s>" in a document as text."""
     copy = Tokenizer.from_str(getattr(tokenizer, "backend_tokenizer", tokenizer).to_str())
@@ -59,7 +107,7 @@ def tokenizer_fingerprint(tokenizer: Tokenizer) -> str:
     merges = json.loads(tokenizer.to_str())["model"].get("merges")
     return digest(tokenizer.get_vocab(), merges, tokenizer.encode("A naïve Valve,  of 5 µm.").ids)
 
-# %% ../../nbs/toolkit/support/5_pretrained.ipynb #c014
+# %% ../../nbs/toolkit/support/5_pretrained.ipynb #c018
 def _is_not_stale_advice(record: Any) -> bool:
     return "includes `forced_bos_token_id" not in record.getMessage()
 

@@ -16,6 +16,7 @@ from itertools import islice
 from typing import Any
 
 import loky
+from tqdm import tqdm
 
 from .errors import BassError
 
@@ -26,6 +27,7 @@ def _follow_parent(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed worker would leave behind
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 

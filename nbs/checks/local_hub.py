@@ -39,10 +39,16 @@ class Hub(BaseHTTPRequestHandler):
 
     def do_GET(self):
         path, files = unquote(urlsplit(self.path).path), self.server.files
-        if "/tree/" in path:
+        listed = [{"rfilename": name} for name in files]
+        self.server.asked.append(path)
+        if path.startswith("/status/"):  # a repository such as status/429 answers with that status
+            self.answer({}, int(path.split("/")[2]))
+        elif path.startswith("/dropped/") and self.command == "GET":
+            self.close_connection = True
+        elif "/tree/" in path:
             self.answer([{"type": "file", "path": name, "size": len(files[name]), "oid": COMMIT} for name in files])
         elif "/resolve/" not in path:
-            self.answer({"id": "me/valves", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]})
+            self.answer({"id": "me/valves", "sha": COMMIT, "private": False, "siblings": listed})
         elif content := files.get(path.rpartition("/")[2]):
             self.answer(content, ETag=hashlib.sha1(content).hexdigest())
         else:
@@ -52,10 +58,10 @@ class Hub(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def local_hub():
-    """The stand-in's address, and the files that it holds."""
+def local_hub(asked=None):
+    """The stand-in's address, and the files that it holds. The paths of reads are added to `asked`."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files = {}
+        server.files, server.asked = {}, [] if asked is None else asked
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", server.files
         server.shutdown()
