@@ -33,9 +33,9 @@ endif
 	bass graph data/parses/valve.json -o _docs/valve.html
 	@echo "Open _docs/index.html"
 
-# Three at a time keep two cores busy, since each part often waits for a process to start.
+# The checks start many processes. They are forks of one that has already imported torch and transformers.
 check: .venv/.dev
-	$(MAKE) --jobs 3 check-notebooks check-site check-guides check-wheel
+	OMP_NUM_THREADS=1 python nbs/checks/warm.py --serve $(MAKE) --jobs 3 check-notebooks check-site check-guides check-wheel
 
 SLOW_NOTEBOOKS = $(shell grep -rl --include='*.ipynb' '^ *".| slow' nbs | sed 's|.*/||' | paste -sd '|' -)
 
@@ -48,7 +48,7 @@ check-site: docs
 
 check-guides: .venv/.dev
 	python nbs/checks/guide_commands.py
-	OMP_NUM_THREADS=1 $(MAKE) gpu-check OPTIONS="--device cpu --toy"
+	nbs/checks/warm.py nbs/benchmarks/gpu_check.py --device cpu --toy
 
 check-wheel: .venv/.dev
 	nbs/checks/installed.sh

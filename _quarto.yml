@@ -4,6 +4,7 @@ project:
   render:
     - "*.ipynb"
     - "!checks/"
+  post-render: site/finish.py
 
 filters: [site/readme_links.lua]
 
@@ -19,10 +20,11 @@ format:
     code-overflow: scroll
     html-math-method: mathml
     css: site/styles.css
+    include-after-body: site/scrolling.html
     grid:
       body-width: 950px
       sidebar-width: 230px
-      margin-width: 190px # so that 120 columns of code fit on a laptop
+      margin-width: 190px
 
 website:
   title: bass_nb
@@ -51,6 +53,8 @@ website:
           - 12_summarizer.ipynb
           - 13_evaluation.ipynb
           - 14_entity.ipynb
+          - 15_patent.ipynb
+          - 16_relatives.ipynb
           - glossary.ipynb
       - section: Replication
         contents:

@@ -262,6 +262,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                              'bass_nb/display/audit.py')},
             'bass_nb.display.explanation': { 'bass_nb.display.explanation.Explanation': ( 'toolkit/display/explanation.html#explanation',
                                                                                           'bass_nb/display/explanation.py'),
+                                             'bass_nb.display.explanation._gaps': ( 'toolkit/display/explanation.html#_gaps',
+                                                                                    'bass_nb/display/explanation.py'),
                                              'bass_nb.display.explanation._node_weights': ( 'toolkit/display/explanation.html#_node_weights',
                                                                                             'bass_nb/display/explanation.py'),
                                              'bass_nb.display.explanation._parsed': ( 'toolkit/display/explanation.html#_parsed',

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from .support.errors import check_name
 
-# %% ../nbs/06_attention.ipynb #c005
+# %% ../nbs/06_attention.ipynb #c008
 #: The kinds of P: `pagerank`, the released code's `diagonal`, or `none`.
 Propagation = Literal["pagerank", "diagonal", "none"]
 
@@ -37,7 +37,7 @@ def propagation_matrix(adjacency: Tensor, omega: float = 0.9, steps: int = 2, mo
             matrix = omega * product(normalised, matrix) + (1 - omega) * identity
     return matrix
 
-# %% ../nbs/06_attention.ipynb #c013
+# %% ../nbs/06_attention.ipynb #c016
 class Source(NamedTuple):
     """What can be attended to: `states` (batch, length, width), and a `mask` that is True where attention may go."""
 
@@ -54,7 +54,7 @@ class KeysValues(NamedTuple):
     values: Tensor
     mask: Tensor | None
 
-# %% ../nbs/06_attention.ipynb #c015
+# %% ../nbs/06_attention.ipynb #c018
 class Attention(nn.Module):
     """Multi-head attention on torch's fused kernels."""
 

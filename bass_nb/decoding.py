@@ -96,7 +96,7 @@ class Marks(NamedTuple):
     end: int
     first: int | None = None
 
-# %% ../nbs/11_decoding.ipynb #c017
+# %% ../nbs/11_decoding.ipynb #c019
 class Decoder(Protocol):
     """What the search needs of a model."""
 
@@ -116,7 +116,7 @@ def _stack(parts: Sequence[KeysValues]) -> KeysValues:
     mask = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).to(first.device)
     return KeysValues(keys, values, None if len(set(lengths)) == 1 else mask[:, None, None])
 
-# %% ../nbs/11_decoding.ipynb #c019
+# %% ../nbs/11_decoding.ipynb #c021
 def _forget_dead_ends(ancestors: Tensor, histories: Sequence[History]) -> Tensor:
     is_needed = ancestors.any(dim=1)
     places = is_needed.byte().argsort(dim=1, descending=True, stable=True)[:, : int(is_needed.sum(1).max())]
@@ -124,7 +124,7 @@ def _forget_dead_ends(ancestors: Tensor, histories: Sequence[History]) -> Tensor
         history.keep_tokens(places)
     return ancestors.take_along_dim(places[:, None], dim=2)
 
-# %% ../nbs/11_decoding.ipynb #c021
+# %% ../nbs/11_decoding.ipynb #c023
 class CachedDecoder:
     """A `Bass` model, one token at a time."""
 
@@ -162,7 +162,7 @@ class CachedDecoder:
                 )
             history.buffer = None if history.buffer is None else history.buffer[:, documents]
 
-# %% ../nbs/11_decoding.ipynb #c023
+# %% ../nbs/11_decoding.ipynb #c025
 def _repeating(pieces: list[str], n: int) -> Iterator[str]:
     """The pieces that would begin or complete a run of `n` words that the text already has."""
     text, ends = "".join(pieces), list(accumulate(map(len, pieces)))
@@ -179,7 +179,7 @@ def _repeating(pieces: list[str], n: int) -> Iterator[str]:
         if in_a_word and place < len(words) - 1 and before == words[-n:-1] and word.startswith(words[-1]):
             yield word.removeprefix(words[-1])
 
-# %% ../nbs/11_decoding.ipynb #c024
+# %% ../nbs/11_decoding.ipynb #c026
 class WordBlocker:
     """Forbids the tokens that would repeat a run of `n` words."""
 
@@ -199,7 +199,7 @@ class WordBlocker:
                 if blocked := self.blocked(tokens):
                     log_probabilities[document, beam, blocked] = -math.inf
 
-# %% ../nbs/11_decoding.ipynb #c028
+# %% ../nbs/11_decoding.ipynb #c030
 def _forbid(
     log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig, spared: Tensor | None = None
 ) -> None:
@@ -216,7 +216,7 @@ def _forbid(
         penalties, device = torch.where(repeats, -math.inf, 0.0), log_probabilities.device
         log_probabilities.scatter_add_(2, ngrams[..., -1].to(device), penalties.to(device))
 
-# %% ../nbs/11_decoding.ipynb #c030
+# %% ../nbs/11_decoding.ipynb #c032
 def _keep_to_spelling(log_probabilities: Tensor, sequences: Tensor, speller: Speller, needed: int) -> None:
     likeliest = top(log_probabilities, min(100, log_probabilities.shape[1]))[1].tolist()
     for beam, tokens, candidates in zip(log_probabilities, sequences.tolist(), likeliest, strict=True):
@@ -224,7 +224,7 @@ def _keep_to_spelling(log_probabilities: Tensor, sequences: Tensor, speller: Spe
         kept = beam[allowed]
         beam.fill_(-math.inf)[allowed] = kept
 
-# %% ../nbs/11_decoding.ipynb #c032
+# %% ../nbs/11_decoding.ipynb #c034
 class _Beams(NamedTuple):
     tokens: Tensor  # (documents, beams, length), with the start token
     totals: Tensor  # (documents, beams): log-probabilities, best first
@@ -237,7 +237,7 @@ def _first_beams(documents: int, beams: int, start: int) -> _Beams:
     tokens = torch.full((documents, beams, 1), start)
     return _Beams(tokens, totals, parents=torch.zeros(documents, beams, dtype=torch.long))
 
-# %% ../nbs/11_decoding.ipynb #c034
+# %% ../nbs/11_decoding.ipynb #c036
 def _best_candidates(live: _Beams, log_probabilities: Tensor) -> _Beams:
     log_probabilities = log_probabilities.float()
     _, beams, vocabulary = log_probabilities.shape
@@ -260,7 +260,7 @@ def _going_on(candidates: _Beams, end: int, beams: int) -> _Beams:
         candidates.parents.gather(1, chosen),
     )
 
-# %% ../nbs/11_decoding.ipynb #c036
+# %% ../nbs/11_decoding.ipynb #c038
 class _Results:
     def __init__(self, config: SearchConfig) -> None:
         self.config = config
@@ -283,13 +283,13 @@ class _Results:
         competing = [*self.finished, self.leader] if leader_competes else self.finished
         return max(competing, key=lambda hypothesis: hypothesis.score)
 
-# %% ../nbs/11_decoding.ipynb #c038
+# %% ../nbs/11_decoding.ipynb #c040
 def _drop_losing_beams(live: _Beams, results: Sequence[_Results]) -> None:
     for totals, found in zip(live.totals, results, strict=True):
         best = max((hypothesis.score for hypothesis in found.finished), default=-math.inf)
         totals[totals * found.config.score(1.0, live.tokens.shape[2] - 1) < best] = -math.inf
 
-# %% ../nbs/11_decoding.ipynb #c040
+# %% ../nbs/11_decoding.ipynb #c042
 def search(
     decoder: Decoder,
     documents: int,
@@ -334,7 +334,7 @@ def search(
             decoder.keep(kept.to(device))
     return [found.best() for found in results]
 
-# %% ../nbs/11_decoding.ipynb #c044
+# %% ../nbs/11_decoding.ipynb #c046
 def beam_search(
     model: Bass,
     inputs: Sequence[ModelInput],

@@ -24,7 +24,7 @@ from .scoring.metrics import METRICS, ROUGES, STYLES
 from .support.errors import BassError
 from .support.storage import versioned
 
-# %% ../nbs/13_evaluation.ipynb #c007
+# %% ../nbs/13_evaluation.ipynb #c009
 def _metrics(scored: Scored) -> list[str]:
     """Those that every document has. Only an ablation knows a loss."""
     names = (*ROUGES, "bertscore", "loss", *METRICS)
@@ -45,7 +45,7 @@ def _means(scored: Scored, seed: int) -> dict[str, Any]:
         "documents": len(scored),
     }
 
-# %% ../nbs/13_evaluation.ipynb #c009
+# %% ../nbs/13_evaluation.ipynb #c011
 def _style(scored: Scored) -> dict[str, float | None]:
     counted = {name: [row[name] for row in scored] for name in STYLES}
     counted |= {name: [row.get("fragments", {}).get(name) for row in scored] for name in ("coverage", "density")}
@@ -68,7 +68,7 @@ def _system(name: str, scored: Scored, seed: int) -> dict[str, Any]:
         },
     }
 
-# %% ../nbs/13_evaluation.ipynb #c011
+# %% ../nbs/13_evaluation.ipynb #c013
 def difference(differences: np.ndarray, seed: int = 0) -> list[dict[str, Any]]:
     """The mean, interval and p-value of each column of differences."""
     ends, p_values = intervals(differences, seed).tolist(), paired_bootstrap(differences, seed).tolist()
@@ -83,7 +83,7 @@ def correct(tests: Sequence[dict[str, Any]]) -> None:
     for test, corrected in zip(tests, holm([test["p"] for test in tests]), strict=True):
         test["p_holm"] = corrected
 
-# %% ../nbs/13_evaluation.ipynb #c013
+# %% ../nbs/13_evaluation.ipynb #c015
 def compare(scored: Mapping[str, Scored], seed: int = 0) -> dict[str, Any]:
     """The first system's means, and under `others` those of the rest with their differences from it."""
     first, *others = (_system(name, rows, seed) for name, rows in scored.items() if name != REFERENCES)
@@ -103,7 +103,7 @@ def compare(scored: Mapping[str, Scored], seed: int = 0) -> dict[str, Any]:
         correct(tests)
     return {**first, "reference_style": _style(scored[REFERENCES]) if REFERENCES in scored else None, "others": others}
 
-# %% ../nbs/13_evaluation.ipynb #c015
+# %% ../nbs/13_evaluation.ipynb #c017
 def score(
     summaries: str | Path | Sequence[str],
     *others: str | Path | Sequence[str],

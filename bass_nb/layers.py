@@ -17,7 +17,7 @@ from transformers.activations import ACT2FN
 from .attention import Attention, KeysValues, Source
 from .support.storage import FORMAT_VERSIONS
 
-# %% ../nbs/07_layers.ipynb #c020
+# %% ../nbs/07_layers.ipynb #c005
 class BassConfig(PreTrainedConfig):
     """The shape of a `Bass` model."""
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Bass']
 
-# %% ../nbs/08_model.ipynb #c026
+# %% ../nbs/08_model.ipynb #c005
 import math
 from collections.abc import Callable
 from typing import Any
@@ -110,7 +110,7 @@ def _loss(logits: Tensor, labels: Tensor, smoothing: float, tokens: Tensor | Non
     total = F.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="sum", label_smoothing=smoothing)
     return total / ((labels != -100).sum() if tokens is None else tokens)
 
-# %% ../nbs/08_model.ipynb #c028
+# %% ../nbs/08_model.ipynb #c017
 class Bass(Seq2SeqModel):
     """A text encoder, an optional graph encoder, and a decoder that reads both."""
 
@@ -164,6 +164,6 @@ class Bass(Seq2SeqModel):
         """The cross-entropy, smoothed only in training."""
         return _loss(logits, labels, self.config.label_smoothing if self.training else 0.0, tokens)
 
-# %% ../nbs/08_model.ipynb #c030
+# %% ../nbs/08_model.ipynb #c019
 AutoModel.register(BassConfig, Bass, exist_ok=True)
 AutoModelForSeq2SeqLM.register(BassConfig, Bass, exist_ok=True)

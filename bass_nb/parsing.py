@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['parse', 'read_parse', 'join_parses']
 
-# %% ../nbs/01_parsing.ipynb #c013
+# %% ../nbs/01_parsing.ipynb #c009
 import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ from .parsers.registry import MAX_CHARACTERS, parser_named
 from .parsers.universal import read_conllu
 from .support.errors import BassError
 
-# %% ../nbs/01_parsing.ipynb #c009
+# %% ../nbs/01_parsing.ipynb #c011
 _WORD = re.compile(r"\S+")
 _CHUNK_WORDS, _RUN_ON_WORDS = 490, 510
 
@@ -41,7 +41,7 @@ def chunk_spans(text: str, max_words: int | None = None, position: int = 0) -> I
         left -= sum(word.start() < position for word in words)
         yield start, position
 
-# %% ../nbs/01_parsing.ipynb #c012
+# %% ../nbs/01_parsing.ipynb #c016
 def parse(
     text: str,
     parser: str = "fast",
@@ -69,7 +69,7 @@ def parse(
         chunks.append(annotate(text, start, end, time_limit)._replace(document=bisect(borders, start)))
     return Parse(text, tuple(chunks), parser)
 
-# %% ../nbs/01_parsing.ipynb #c027
+# %% ../nbs/01_parsing.ipynb #c022
 _READERS = {".json": Parse.load, ".conllu": read_conllu, ".pb": read_serialized, ".pb.gz": read_serialized}
 
 
@@ -82,7 +82,7 @@ def read_parse(path: str | Path) -> Parse:
             return reader(path)
     raise BassError(f"{path}: a parse ends in {', '.join(_READERS)}.")
 
-# %% ../nbs/01_parsing.ipynb #c031
+# %% ../nbs/01_parsing.ipynb #c026
 def join_parses(parses: Sequence[Parse]) -> Parse:
     """One parse of the documents' texts joined by spaces."""
     chunks: list[Chunk] = []

@@ -14,7 +14,7 @@ from .parsers.annotation import Chunk, Mention
 Phrase = tuple[int, ...]  # word numbers
 Edges = dict[tuple[int, str], None]  # a set of (other node, label)
 
-# %% ../nbs/02_phrase_graph.ipynb #c018
+# %% ../nbs/02_phrase_graph.ipynb #c008
 class WordGraph:
     """The words of one chunk, with an edge for each dependency."""
 
@@ -58,7 +58,7 @@ class WordGraph:
         """Remove an edge."""
         del self.outgoing[head][dependent, label], self.incoming[dependent][head, label]
 
-# %% ../nbs/02_phrase_graph.ipynb #c020
+# %% ../nbs/02_phrase_graph.ipynb #c010
 class PhraseGraph(WordGraph):
     """The words of one chunk, as a graph that can be merged into phrases. `PhraseGraph(text, chunk)` makes one."""
 

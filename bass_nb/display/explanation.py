@@ -6,6 +6,8 @@
 __all__ = ['Explanation', 'explain']
 
 # %% ../../nbs/toolkit/display/3_explanation.ipynb #c003
+import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
@@ -67,6 +69,7 @@ class Explanation:
     before: np.ndarray
     after: np.ndarray
     words_read: int | None = None
+    gaps: Sequence[int] = ()  # the places in the graph's text at which some of the document was left out
 
 # %% ../../nbs/toolkit/display/3_explanation.ipynb #c011
 def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
@@ -82,13 +85,23 @@ def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
         raise BassError(str(Fault(document.source, parsed.failures[0])))
     return parsed
 
-# %% ../../nbs/toolkit/display/3_explanation.ipynb #c012
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #c013
+def _gaps(read: str, whole: str) -> list[int]:
+    gaps, position = [], 0
+    for stretch in re.finditer(r"\S(?:.*\S)?", read):
+        start = max(whole.find(stretch[0], position), position)
+        gaps += [stretch.start()] * bool(whole[position:start].strip())
+        position = start + len(stretch[0])
+    return gaps + [len(read)] * bool(whole[position:].strip())
+
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #c015
 def explain(summarizer: Summarizer, document: str | Document | Parse, **search: Any) -> Explanation:
     """Summarize one document, and keep each word's attention over the nodes that the model read."""
     model, reader, tokenizer = summarizer.model, summarizer.reader, summarizer.tokenizer
     if not model.config.reads_graph:
         raise BassError("Only BASS attends to a graph of phrases, and this model has no trained graph layers.")
     parsed = _parsed(document, reader)
+    whole = CLEANINGS[reader.config.cleaning][0](document) if isinstance(document, str) else document.text
     ids, graph, alignment = reader.aligned(parsed)
     item = reader._augmented(ids, graph, alignment, None)
     (found,) = summarizer._hypotheses([item], **search)
@@ -104,4 +117,5 @@ def explain(summarizer: Summarizer, document: str | Document | Parse, **search: 
         before,
         after,
         summarizer.words_read(item),
+        () if isinstance(document, Parse) or getattr(document, "conllu", None) else _gaps(parsed.text, whole),
     )

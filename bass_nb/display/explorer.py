@@ -46,7 +46,10 @@ def _drawing(graph: nx.MultiDiGraph) -> dict[str, Any]:
 # %% ../../nbs/toolkit/display/4_explorer.ipynb #c008
 def _contents(graph: nx.MultiDiGraph, explanation: "Explanation | None") -> dict[str, Any]:
     shown, rebuild = graph.graph.get("variant", "graph"), getattr(graph, "_rebuild", None)
-    graphs = {name: graph if name == shown else rebuild(name) for name in VARIANTS} if rebuild else {shown: graph}
+    offered = [
+        name for name, recipe in VARIANTS.items() if name == shown or not callable(recipe)
+    ]  # a function may be slow
+    graphs = {name: graph if name == shown else rebuild(name) for name in offered} if rebuild else {shown: graph}
     drawings = {name: _drawing(found) for name, found in graphs.items()}
     spans = (span for d in drawings.values() for node in d["nodes"] for phrase in node["phrases"] for span in phrase)
     text, end = graph.graph["text"].replace(BORDER, "\n" * len(BORDER)), max((end for _, end in spans), default=0)
@@ -54,6 +57,7 @@ def _contents(graph: nx.MultiDiGraph, explanation: "Explanation | None") -> dict
     attention = explanation and {
         "words": explanation.words,
         "nodes": explanation.nodes,
+        "gaps": list(explanation.gaps),
         "before": explanation.before.astype(float).round(5).tolist(),
         "after": explanation.after.astype(float).round(5).tolist(),
     }

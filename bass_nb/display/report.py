@@ -25,14 +25,14 @@ from ..support.storage import atomically
 # %% ../../nbs/toolkit/display/5_report.ipynb #c005
 def plot_losses(losses: Sequence[dict[str, float]]) -> Plot:
     """The losses that `fit` returns, against the step."""
-    plot = Plot(figsize=(6.5, 2.8), layout="constrained")
+    plot = Plot(figsize=(5, 2.8), layout="constrained")
     axes = plot.add_subplot(xlabel="step", ylabel="loss per token")
     for key, label, colour in (("loss", "training (label-smoothed)", BLUE), ("eval_loss", "validation", ORANGE)):
         if points := [(entry["step"], entry[key]) for entry in losses if key in entry]:
             axes.plot(*zip(*points, strict=True), marker=".", color=colour, label=label)
     axes.spines[["top", "right"]].set_visible(False)
     axes.locator_params("x", integer=True)
-    axes.legend(frameon=False)
+    plot.legend(frameon=False, loc="outside upper left", ncols=2)
     return plot
 
 # %% ../../nbs/toolkit/display/5_report.ipynb #c009

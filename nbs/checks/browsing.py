@@ -1,4 +1,4 @@
-"""Use the explorer and the run report as a reader would, in Chromium with no network."""
+"""Use the explorer and the run report as a reader would, in Chromium and Firefox."""
 
 import html
 import json
@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import torch
-from checking import chromium, write_lines
+from checking import chromium, firefox, write_lines
 from playwright.sync_api import expect, sync_playwright
 
 from bass_nb.data.corpus import read_corpus
@@ -109,9 +109,9 @@ def attention_is_the_models(page, folder):
             assert abs(float(share.rstrip("%")) - 100 * expected) < 0.01
         fills.add(tuple(fill(page, node) for node in found.graph))
     assert len(fills) == 2
-    least, most = (float(end.rstrip("%")) for end in page.locator("#heat-scale").text_content().split(" to "))
+    most = float(page.locator("#full-heat").text_content().rstrip("%"))
     both = [*found.before[1], *found.after[1]]
-    assert least == 0 and abs(most - 100 * max(*both, 4 / len(found.nodes))) < 0.01
+    assert abs(most - 100 * max(*both, 4 / len(found.nodes))) < 0.01
     assert page.locator("#weights tr").count() == len(found.nodes)
     page.locator("#variant").select_option("src")
     expect(page.locator("#other-variant")).to_be_visible()
@@ -141,16 +141,52 @@ def even_attention_looks_even_and_unread_nodes_are_marked(page, folder):
     expect(page.locator("#details")).to_contain_text(f"{100 * found.after[0, 1]:.2f}% after")
 
 
-def the_controls_are_true_after_back(page, folder):
+def the_view_survives_back_and_reload(page, folder):
     show(page, folder, explore(toy_explanation()))
     page.locator("#variant").select_option("ud2")
     page.locator("input[value=before]").check()
-    page.goto("about:blank")
-    page.go_back()
-    page.wait_for_timeout(200)
-    shown = "ud2" if page.evaluate("nodes.get(1).label") == "is mounted" else "ppr"
-    assert page.locator("#variant").input_value() == shown
-    assert page.locator("input[name=stage]:checked").input_value() == page.evaluate("state.stage")
+    page.locator("#search").fill("spring")
+    page.locator("#zoom-in").click()
+    page.wait_for_function("() => location.hash.includes(`zoom=${network.getScale().toFixed(3)}`)")
+    scale = page.evaluate("network.getScale()")
+    (folder / "other.html").write_text("Elsewhere")
+    page.goto((folder / "other.html").as_uri())
+    for come_back in ("history.back()", "location.reload()"):
+        page.evaluate(f"setTimeout(() => {come_back})")
+        page.wait_for_timeout(500)
+        expect(page.locator("#matches")).to_have_text("2 found")
+        assert page.evaluate("[nodes.get(1).label, state.stage]") == ["is mounted", "before"]
+        values = [page.locator(control).input_value() for control in ("#variant", "#search", "[name=stage]:checked")]
+        assert values == ["ud2", "spring", "before"] and abs(page.evaluate("network.getScale()") - scale) < 0.002
+    back = "new KeyboardEvent('keydown', {key: 'ArrowLeft', altKey: true, cancelable: true})"
+    assert page.evaluate(f"['text', 'graph', 'summary'].every(id => byId(id).dispatchEvent({back}))")
+
+
+def search_steps_through_every_hit_and_zoom_has_limits(page, folder):
+    show(page, folder, explore(build_graph(parse("The valve’s arm is on a pipe. The valve is on the pipe."))))
+    page.locator("#search").fill("valve's")
+    expect(page.locator("#matches")).to_have_text("1 found")
+    page.locator("#search").fill(".")
+    page.keyboard.press("Enter")
+    expect(page.locator("#matches")).to_have_text("2 of 2 found, in no node")
+    for factor, limit in ((1.25, "3"), (0.8, "leastScale")):
+        assert page.evaluate(
+            f"(() => {{ for (let n = 0; n < 60; n++) zoom({factor}); return network.getScale() === {limit} }})()"
+        )
+
+
+def an_excerpt_says_so(page, folder):
+    model, tokenizer = build_model("bass", init="tiny", max_tokens=60), load_tokenizer("FacebookAI/roberta-base")
+    found = explain(Summarizer(model, tokenizer, read="central"), next(read_corpus(DATA / "patents")), max_tokens=4)
+    show(page, folder, explore(found))
+    expect(page.locator("#excerpt")).to_be_visible()
+    assert page.locator(".gap").count() == len(found.gaps) > 0
+    tops = page.evaluate(
+        "[...document.querySelectorAll('.controls label')].map(label => label.getClientRects().length)"
+    )
+    assert tops == [1, 1]
+    page.evaluate("byId('all-weights').scrollTop = 50; chooseWord(1)")
+    assert page.evaluate("byId('all-weights').scrollTop") == 0
 
 
 def search_finds_what_is_in_view(page, folder):
@@ -183,6 +219,7 @@ def the_report_fits_a_phone_and_follows_the_theme(page, folder):
     page.goto((folder / "report.html").as_uri())
     page.locator("summary").click()
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert page.evaluate("document.querySelector('.curve').getBoundingClientRect().right") <= 390
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.emulate_media(color_scheme="dark")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
@@ -247,7 +284,9 @@ CHECKS = [
     the_keyboard_does_everything,
     attention_is_the_models,
     even_attention_looks_even_and_unread_nodes_are_marked,
-    the_controls_are_true_after_back,
+    the_view_survives_back_and_reload,
+    search_steps_through_every_hit_and_zoom_has_limits,
+    an_excerpt_says_so,
     search_finds_what_is_in_view,
     the_report_fits_a_phone_and_follows_the_theme,
     text_stays_text,
@@ -255,14 +294,26 @@ CHECKS = [
     a_graph_may_be_empty,
 ]
 
+# Playwright drives the system's Firefox through WebDriver BiDi, which cannot change the colour scheme.
+ONLY_IN_CHROMIUM = (the_report_fits_a_phone_and_follows_the_theme, a_large_graph_is_legible)
+
+
+def run_checks(browser, checks, folder):
+    faults = []
+    for check in checks:
+        page = browser.new_page(viewport={"width": 1280, "height": 800})
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+        page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+        check(page, folder)
+        assert not faults, faults
+        print(f"{browser.browser_type.name}: {check.__name__.replace('_', ' ')}", flush=True)
+        page.close()
+
+
 if __name__ == "__main__":
     with sync_playwright() as playwright, TemporaryDirectory() as folder:
-        browser, faults = playwright.chromium.launch(executable_path=chromium("the explorer")), []
-        for check in CHECKS:
-            page = browser.new_page(offline=True, viewport={"width": 1280, "height": 800})
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-            page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
-            check(page, Path(folder))
-            assert not faults, faults
-            print(check.__name__.replace("_", " "))
+        run_checks(playwright.chromium.launch(executable_path=chromium("the explorer")), CHECKS, Path(folder))
+        if program := firefox("the explorer in Firefox"):
+            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+            run_checks(browser, [check for check in CHECKS if check not in ONLY_IN_CHROMIUM], Path(folder))

@@ -32,6 +32,13 @@ def chromium(check):
     print(f"Skipped, because Chromium is not on the path: {check}", file=sys.__stderr__)
 
 
+def firefox(check):
+    """The same for Firefox."""
+    if found := shutil.which("firefox-esr") or shutil.which("firefox"):
+        return found
+    print(f"Skipped, because Firefox is not on the path: {check}", file=sys.__stderr__)
+
+
 def python(*arguments, **options):
     """Run Python in a process of its own, with the libraries already imported if `warm.py` is serving."""
     command = [sys.executable, "-S", Path(__file__).with_name("warm.py"), *map(str, arguments)]

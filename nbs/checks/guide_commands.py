@@ -16,9 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 ROOT = Path(__file__).resolve().parents[2]
+WARM = ROOT / "nbs/checks/warm.py"
+OTHER_PAGES = [ROOT / "README.md", ROOT / "nbs/replication/1_shortfall.ipynb"]
 SMALL = {
     "model.init": "tiny",
-    "input.parser": "fast",
+    "input.parser": "none",
     "input.max_tokens": 64,
     "training.steps": 2,
     "training.batch_size": 2,
@@ -32,22 +34,26 @@ set -eu
 bass() {
   set -- "${@/#cuda/cpu}"
   case $1 in
-    run|train|prepare|ablate) command bass "$@" $SMALL;;
-    summarize) command bass summarize --model facebook/bart-base "${@:2}" $SHORT;;  # a later --model wins
-    *) command bass "$@";;
+    run|train|prepare|ablate) "$WARM" -m bass_nb "$@" $SMALL;;
+    summarize) "$WARM" -m bass_nb summarize --model facebook/bart-base "${@:2}" $SHORT;;  # a later --model wins
+    *) "$WARM" -m bass_nb "$@";;
   esac
 }
 torchrun() {
   while [ "$1" != -m ]; do shift; done
   longer=$([[ $* != *600k* ]] || echo --set=training.steps=3)
-  command torchrun --standalone --local-addr 127.0.0.1 --nproc-per-node 2 "${@/#cuda/cpu}" $SMALL $longer
+  PYTHON_EXEC=$WARM "$WARM" -m torch.distributed.run \
+    --standalone --local-addr 127.0.0.1 --nproc-per-node 2 "${@/#cuda/cpu}" $SMALL $longer
 }
 srun() { "$@"; }
 scontrol() { echo 127.0.0.1; }
 SLURM_JOB_NODELIST=here SLURM_NNODES=1 SLURM_JOB_ID=1
-SHORT="--parser fast --min-tokens 2 --max-tokens 6"
+SHORT="--parser none --min-tokens 2 --max-tokens 6"
 accelerate() { command accelerate "$@" $SMALL; }
 make() { recipe=$(command make -s -n -C "$ROOT" "$@"); eval "$(grep '^bass run' <<< "$recipe")"; }
+git() { test "$1" = clone; }
+pip() { test "$1" = install; }
+cd() { :; }
 source() { test -f "$ROOT/$1"; }
 nbdev_export() { type -P nbdev_export; }
 nbdev_clean() { type -P nbdev_clean; }
@@ -69,7 +75,9 @@ dask_jobqueue.SLURMCluster = OnThisMachine
 def lay_out_files(folder):
     """The files that the pages speak of."""
     shutil.copytree(ROOT / "data/patents", folder / "data/patents")
-    shutil.copy(ROOT / "data/report.txt", folder / "data")
+    for name in ("report.txt", "hive.story"):
+        shutil.copy(ROOT / "data" / name, folder / "data")
+    shutil.copytree(ROOT / "data/patents", folder / "bigPatentV2")
     shutil.copytree(ROOT / "data/patents", folder / "YOUR_CORPUS")
     records = []
     for split, name in {"train": "train", "validation": "val", "test": "test"}.items():
@@ -106,17 +114,17 @@ def check(page):
         text = "\n".join("".join(c["source"]) for c in json.loads(text)["cells"] if c["cell_type"] == "markdown")
     blocks = re.findall(r"(?ms)^``` ?(sh|python|toml)\n(.*?)^```", text)
     small = " ".join(f"--set={name}={value}" for name, value in SMALL.items())
-    environment = os.environ | {"ROOT": str(ROOT), "SMALL": small, "OMP_NUM_THREADS": "1"}
+    environment = os.environ | {"ROOT": str(ROOT), "WARM": str(WARM), "SMALL": small, "OMP_NUM_THREADS": "1"}
     with TemporaryDirectory() as name:
         lay_out_files(folder := Path(name))
         if "bass-src.pth" in text:
             lay_out_weights(folder)
         for language, code in blocks:
-            if language == "toml":
-                (folder / "mine.toml").write_text(code)
+            if (named := re.match(r"# (\S+\.(?:py|toml))\n", code)) or language == "toml":
+                (folder / (named[1] if named else "mine.toml")).write_text(code)
                 continue
             prelude = PYTHON_PRELUDE * ("SLURMCluster" in code) if language == "python" else PRELUDE
-            command = [sys.executable if language == "python" else "bash", "-c", prelude + code]
+            command = [WARM if language == "python" else "bash", "-c", prelude + code]
             done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
             if done.returncode:
                 return f"{page.name}:\n{code}\n{done.stderr[-3000:]}"
@@ -124,6 +132,6 @@ def check(page):
 
 
 if __name__ == "__main__":
-    pages = [*map(Path, sys.argv[1:])] or [*sorted((ROOT / "nbs/guides").glob("*.ipynb")), ROOT / "README.md"]
+    pages = [*map(Path, sys.argv[1:])] or [*sorted((ROOT / "nbs/guides").glob("*.ipynb")), *OTHER_PAGES]
     with ThreadPoolExecutor(2) as pool:
         sys.exit("\n".join(filter(None, pool.map(check, pages))) or 0)

@@ -1,5 +1,6 @@
 """Read the built site in Chromium, on a phone and on a laptop. Its files are served from the disk, with no socket."""
 
+import re
 import sys
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -9,7 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 
 SITE = Path(__file__).resolve().parents[2] / "_docs"
 ADDRESS = "http://localhost/"
-PHONE, LAPTOP = {"width": 390, "height": 800}, {"width": 1366, "height": 800}
+MISSED = set()  # what a page asked for, and the site does not hold
+PHONE, LAPTOP = {"width": 360, "height": 800}, {"width": 1366, "height": 800}
 LAYOUT_FAULTS = """() => {
   const all = (selector) => [...document.querySelectorAll(selector)].filter((found) => found.clientWidth);
   const isCut = (found) => found.scrollWidth > found.clientWidth + 1;
@@ -19,6 +21,7 @@ LAYOUT_FAULTS = """() => {
     "an equation is cut off": all(".math.display").some(isCut),
     "a side list is cut off": all("#TOC, #TOC a, #quarto-sidebar").some(isCut),
     "a figure is too small to read": all("main img").some(isShrunk),
+    "code is too small": all("main pre code").some((code) => parseFloat(getComputedStyle(code).fontSize) < 13),
     "a figure cannot be opened": all("main img").some((image) => !image.closest("a.lightbox")),
   }).filter(([, found]) => found).map(([fault]) => fault);
 }"""
@@ -29,6 +32,7 @@ def serve(route):
     if route.request.url.startswith(ADDRESS) and file.is_file():
         route.fulfill(path=file)
     else:
+        MISSED.add(route.request.url)
         route.abort()
 
 
@@ -40,12 +44,27 @@ def layout_faults(page):
             yield from (f"{name} at {size['width']} px: {fault}" for fault in page.evaluate(LAYOUT_FAULTS))
 
 
-def search_leads_to_the_chapter(page):
-    for name, chapter in {"build_graph": "usg", "build_model": "systems", "beam_search": "decoding"}.items():
+def search_leads_to_the_name(page):
+    for name in ("build_graph", "Summarizer", "beam_search"):
         page.goto(ADDRESS + "index.html")
         page.locator("#quarto-search input").first.fill(name)
         first = page.locator(".aa-Item a.search-result-link").first
-        assert f"/{chapter}.html" in "/" + first.get_attribute("href"), name
+        assert re.search(rf"reference.html.*#bass_nb[\w.]*\.{name}$", first.get_attribute("href")), name
+
+
+def the_first_tab_skips_to_the_text(page):
+    page.goto(ADDRESS + "index.html")
+    page.keyboard.press("Tab")
+    expect(page.locator(":focus")).to_have_text("Skip to the text")
+
+
+def the_attention_figure_answers(page):
+    page.goto(ADDRESS + "attention.html")
+    before = page.locator("#spreading svg").all_text_contents()
+    page.locator("#spreading [name=steps]").fill("0")
+    after = page.locator("#spreading svg").all_text_contents()
+    assert before != after and after[0] == after[1]
+    assert page.evaluate("document.fonts.load('16px \"STIX Two Math\"').then(fonts => fonts.length)")
 
 
 def a_figure_opens_large(page):
@@ -65,8 +84,14 @@ if __name__ == "__main__" and (program := chromium("reading the site")):
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=program).new_page(viewport=LAPTOP)
         page.route("**/*", serve)
-        faults = list(layout_faults(page))
+        faults = [*layout_faults(page), *(f"a page fetches {address}" for address in MISSED)]
         print("\n".join(faults) or "Every page fits a phone and a laptop.")
-        for check in (search_leads_to_the_chapter, a_figure_opens_large, the_theme_follows_the_system):
+        for check in (
+            search_leads_to_the_name,
+            the_first_tab_skips_to_the_text,
+            the_attention_figure_answers,
+            a_figure_opens_large,
+            the_theme_follows_the_system,
+        ):
             check(page)
     sys.exit(bool(faults))

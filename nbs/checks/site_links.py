@@ -18,6 +18,8 @@ faults, links = [], 0
 for path, page in pages.items():
     for tag in page.select("[href], [src]"):
         url = urlsplit(address := tag.get("href") or tag.get("src") or "")
+        if url.netloc and tag.name != "a":
+            faults.append(f"{path.name}: it fetches {address}")
         if url.scheme or url.netloc:
             continue
         target, links = (path.parent / unquote(url.path)).resolve() if url.path else path, links + 1
@@ -38,7 +40,11 @@ listed = {
     (ROOT / "_docs" / link["href"]).resolve()
     for link in pages[ROOT / "_docs/index.html"].select("a.sidebar-link[href]")
 }
-faults += [f"{path.name} is not in the sidebar" for path in pages if path not in listed and path.name != "valve.html"]
+faults += [
+    f"{path.name} is not in the sidebar"
+    for path, page in pages.items()
+    if path not in listed and page.select("#quarto-sidebar")
+]
 
 # nbdev takes a page's title and subtitle from its first cell, and drops whatever else is in it.
 for path in (ROOT / "nbs").rglob("*.ipynb"):

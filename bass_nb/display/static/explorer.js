@@ -8,8 +8,8 @@ const BOX = { width: 150, pitch: 250, line: 13, padding: 5, gap: 7 };
 const TREE_WIDTH = 3 * BOX.pitch + BOX.width;
 const TIE = { dashes: true, arrows: { to: false }, smooth: { type: "curvedCW", roundness: 0.3 } }; // echo to node
 
-const state = { variant: contents.shown, selected: null, pointed: null, matches: [], word: null, stage: "after" };
-let drawing, boxes, lines, owners, spans, colours, painted;
+const state = { variant: contents.shown, selected: null, pointed: null, matches: [], hits: [], hit: 0, word: null, stage: "after" };
+let drawing, boxes, lines, owners, spans, colours, painted, leastScale;
 // The model's weights belong to the variant that it read, and to the nodes before its input was cut.
 const columns = new Map(attention?.nodes.map((id, column) => [id, column]));
 const hasWeights = () => Boolean(attention) && state.variant === contents.shown;
@@ -101,14 +101,17 @@ function writeText() {
   });
   spans = drawing.nodes.map(() => []);
   const pieces = document.createDocumentFragment();
+  const gaps = new Set(attention?.gaps);
   for (let start = 0, end = 0; start < characters.length; start = end) {
-    while (end < characters.length && owners[end].join() === owners[start].join()) end++;
+    if (gaps.has(start)) pieces.append(element("mark", "", "gap"));
+    do end++; while (end < characters.length && owners[end].join() === owners[start].join() && !gaps.has(end));
     const text = characters.slice(start, end).join("");
     const piece = owners[start].length ? Object.assign(element("span", text), { owners: owners[start] }) : text;
     for (const id of owners[start]) spans[id].push(piece);
     piece.classList?.toggle("unread", owners[start].every(isUnread));
     pieces.append(piece);
   }
+  if (gaps.has(characters.length)) pieces.append(element("mark", "", "gap"));
   byId("text").replaceChildren(pieces);
 }
 
@@ -116,7 +119,7 @@ function writeText() {
 
 function readColours() {
   const style = getComputedStyle(document.documentElement);
-  const names = ["paper", "ink", "quiet", "line", "node", "unified", "active", "on-active", "match", "heat"];
+  const names = ["paper", "ink", "quiet", "line", "node", "unified", "active", "on-active", "match", "warm", "heat", "hot"];
   colours = Object.fromEntries(names.map((name) => [name, style.getPropertyValue(`--${name}`).trim()]));
   painted = { nodes: [], edges: [] };
 }
@@ -124,6 +127,14 @@ function readColours() {
 function mix(from, to, share) {
   const channel = (colour, at) => parseInt(colour.slice(at, at + 2), 16);
   return `rgb(${[1, 3, 5].map((at) => Math.round(channel(from, at) * (1 - share) + channel(to, at) * share))})`;
+}
+
+// The stops are those of the colour bar. An even share is at most the first.
+function heatColour(share) {
+  const stops = [[0, colours.paper], [0.25, colours.warm], [0.6, colours.heat], [1, colours.hot]];
+  const upper = stops.findIndex(([at], place) => place && at >= share);
+  const [[low, from], [high, to]] = stops.slice(upper - 1);
+  return mix(from, to, (share - low) / (high - low));
 }
 
 // The scale starts at zero and reaches at least four even shares, so that even attention looks even and pale.
@@ -151,7 +162,7 @@ function paint() {
   const highlight = (id) =>
     id === active ? colours.active
     : matches.has(id) ? colours.match
-    : weights?.has(id) ? mix(colours.paper, colours.heat, weights.get(id))
+    : weights?.has(id) ? heatColour(weights.get(id))
     : "";
   const repainted = changed("nodes", boxes.map(({ node, isEcho }, id) => {
     const unified = drawing.nodes[node].phrases.length > 1;
@@ -254,7 +265,7 @@ function occurrences(pattern) {
   });
 }
 
-function underline(found) {
+function underline(name, found) {
   const walker = document.createTreeWalker(byId("text"), NodeFilter.SHOW_TEXT);
   let [piece, passed] = [walker.nextNode(), 0];
   const place = (offset) => {
@@ -267,21 +278,34 @@ function underline(found) {
     range.setEnd(...place(index + length));
     return range;
   });
-  CSS.highlights?.set("found", new Highlight(...ranges));
+  CSS.highlights?.set(name, new Highlight(...ranges));
   return ranges;
 }
 
+function asPattern(word) {
+  return word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/['‘’]/g, "['‘’]").replace(/["“”]/g, '["“”]');
+}
+
+// A hit is a place in the text, with the nodes there, or else a node whose label alone has the words.
 function search() {
   const words = byId("search").value.trim().split(/\s+/).filter(Boolean);
-  const pattern = new RegExp(words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("\\s+"), "giu");
+  const pattern = new RegExp(words.map(asPattern).join("\\s+"), "giu");
   const found = words.length ? occurrences(pattern) : [];
-  const labelled = drawing.nodes.flatMap((node, id) => (words.length && node.text.search(pattern) >= 0 ? [id] : []));
-  state.matches = [...new Set([...found.flatMap(({ nodes }) => nodes), ...labelled])];
-  const [first] = underline(found);
-  const inNoNode = found.length && !state.matches.length;
-  byId("matches").textContent = !words.length ? "" : inNoNode ? "in the text, but in no node" : `${state.matches.length} found`;
-  if (first) byId("text").scrollTop += first.getBoundingClientRect().top - byId("text").getBoundingClientRect().top - 60;
-  showMatch(state.matches[0] ?? null);
+  const inText = new Set(found.flatMap(({ nodes }) => nodes));
+  const isLabelled = (node, id) => words.length && !inText.has(id) && node.text.search(pattern) >= 0;
+  state.hits = [...found, ...drawing.nodes.flatMap((node, id) => (isLabelled(node, id) ? [{ nodes: [id] }] : []))];
+  state.matches = [...new Set(state.hits.flatMap(({ nodes }) => nodes))];
+  underline("found", found);
+  showHit(0);
+}
+
+function showHit(number) {
+  const hit = state.hits[(state.hit = number)];
+  showMatch(hit?.nodes[0] ?? null);
+  const [range] = underline("current", hit?.length ? [hit] : []);
+  if (range) byId("text").scrollTop += range.getBoundingClientRect().top - byId("text").getBoundingClientRect().top - 60;
+  const count = `${number ? `${number + 1} of ` : ""}${state.hits.length} found${hit?.nodes.length === 0 ? ", in no node" : ""}`;
+  byId("matches").textContent = byId("search").value.trim() ? count : "";
 }
 
 function showMatch(id) {
@@ -296,7 +320,8 @@ const shares = (column) => ["before", "after"].map((stage) => percent(attention[
 
 function chooseWord(word) {
   state.word = word;
-  byId("heat-scale").textContent = [0, fullHeat()].map(percent).join(" to ");
+  byId("full-heat").textContent = percent(fullHeat());
+  byId("all-weights").scrollTop = 0;
   const chosen = byId("summary").children[word];
   for (const span of byId("summary").children) span.setAttribute("aria-selected", span === chosen);
   byId("summary").setAttribute("aria-activedescendant", chosen.id);
@@ -318,6 +343,7 @@ const readableScale = () => Math.min(1, Math.max(0.75, byId("graph").clientWidth
 // A small graph is shown whole, and a large one from its beginning, at a size that can be read.
 function openingView() {
   network.fit({ maxZoomLevel: 1 });
+  leastScale = network.getScale() / 2;
   if (network.getScale() < readableScale() && !isSmall()) readableView();
 }
 
@@ -349,18 +375,22 @@ function show(variant) {
 
 // Controls
 
-const zoom = (factor) => network.moveTo({ scale: network.getScale() * factor });
+const limited = (scale) => Math.min(Math.max(scale, leastScale), 3);
+const zoom = (factor) => network.moveTo({ scale: limited(network.getScale() * factor) });
 const cycled = (place, step, count) => (place === null ? (step > 0 ? 0 : count - 1) : (place + step + count) % count);
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 function onArrows(id, act) {
   byId(id).addEventListener("keydown", (event) => {
-    if (!(event.key in ARROWS)) return;
+    if (!(event.key in ARROWS) || event.altKey || event.ctrlKey || event.metaKey) return; // Alt+Left is Back
     event.preventDefault();
     act(...ARROWS[event.key]);
   });
 }
 
+let lastPosition;
+byId("graph").addEventListener("wheel", () => (lastPosition = network.getViewPosition()), true);
+network.on("zoom", ({ scale }) => scale !== limited(scale) && network.moveTo({ scale: limited(scale), position: lastPosition }));
 network.on("hoverNode", ({ node }) => point(boxes[node].node, revealInText));
 network.on("blurNode", ({ node }) => boxes[node]?.node === state.pointed && point(null));
 network.on("click", (event) => select(boxes[event.nodes[0]]?.node ?? null));
@@ -379,8 +409,7 @@ byId("fit").onclick = () => network.fit({ maxZoomLevel: 1 });
 byId("readable").onclick = readableView;
 byId("search").oninput = search;
 byId("search").onkeydown = (event) => {
-  if (event.key !== "Enter" || !state.matches.length) return;
-  showMatch(state.matches[cycled(state.matches.indexOf(state.selected), event.shiftKey ? -1 : 1, state.matches.length)]);
+  if (event.key === "Enter" && state.hits.length) showHit(cycled(state.hit, event.shiftKey ? -1 : 1, state.hits.length));
 };
 document.addEventListener("keydown", (event) => {
   if (event.key === "Escape") {
@@ -408,6 +437,7 @@ if (attention) {
   const unread = contents.variants[contents.shown].nodes.length - (columns.size - 1); // one column is the supernode
   byId("unread").hidden = !unread;
   byId("unread").textContent = `${unread} grey nodes without a box lie beyond the model's input, and were not read.`;
+  byId("excerpt").hidden = !attention.gaps.length;
   attention.words.forEach((word, number) => {
     const span = Object.assign(element("span", word), { id: `word-${number}`, role: "option" });
     span.onclick = () => chooseWord(number);
@@ -423,12 +453,36 @@ if (attention?.words.length) {
       chooseWord(state.word);
     };
   }
-  chooseWord(0);
 }
-// After Back, a browser may put old values into the controls without saying so.
-window.addEventListener("pageshow", () => setTimeout(() => {
-  byId("variant").value = state.variant;
-  for (const radio of document.getElementsByName("stage")) radio.checked = radio.value === state.stage;
-}));
 network.setSize("100%", "100%"); // the summary's table has taken its room by now
-openingView();
+
+// The address holds the view, so that Back, a reload and a link all return to it.
+
+function remember() {
+  const { x, y } = network.getViewPosition();
+  const view = { variant: state.variant, search: byId("search").value, zoom: network.getScale().toFixed(3), x: Math.round(x), y: Math.round(y) };
+  const hash = `#${new URLSearchParams(attention ? { ...view, word: state.word, stage: state.stage } : view)}`;
+  if (hash !== location.hash && location.protocol !== "about:") history.replaceState(null, "", hash); // a notebook's frame has no address
+}
+
+function recall() {
+  const view = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  state.stage = view.stage === "before" ? "before" : "after";
+  for (const radio of document.getElementsByName("stage")) radio.checked = radio.value === state.stage;
+  byId("variant").value = Object.hasOwn(contents.variants, view.variant) ? view.variant : contents.shown;
+  byId("search").value = view.search ?? "";
+  byId("variant").value === state.variant ? (openingView(), search()) : show(byId("variant").value);
+  if (attention?.words.length) chooseWord(Number.isInteger(+view.word) && +view.word in attention.words ? +view.word : 0);
+  const [scale, x, y] = [view.zoom, view.x, view.y].map(Number);
+  if ([scale, x, y].every(Number.isFinite)) network.moveTo({ scale: limited(scale), position: { x, y } });
+}
+
+recall();
+window.addEventListener("hashchange", recall);
+let waiting; // browsers limit how often the address may change
+for (const kind of ["input", "change", "click", "keydown", "pointerup", "wheel"]) {
+  document.addEventListener(kind, () => {
+    clearTimeout(waiting);
+    waiting = setTimeout(remember, 100);
+  }, true);
+}
