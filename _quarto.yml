@@ -57,18 +57,7 @@ website:
           - 16_relatives.ipynb
           - glossary.ipynb
       - section: Replication
-        contents:
-          - replication/0_findings.ipynb
-          - replication/1_graphs.ipynb
-          - replication/2_parsers.ipynb
-          - replication/3_laptop.ipynb
-          - replication/4_graph_task.ipynb
-          - replication/5_comparison.ipynb
-          - replication/6_errata.ipynb
-          - replication/7_reading.ipynb
-          - replication/8_blocking.ipynb
-          - replication/9_entity_graphs.ipynb
-          - replication/10_salience.ipynb
+        contents: replication/*.ipynb
       - section: Benchmarks
         contents: benchmarks/*.ipynb
       - section: Guides

@@ -257,6 +257,8 @@ def _is_foreign(text: str) -> bool:
     words = [word for word in re.findall(r"[^\W\d_]{3,}", text) if word.islower()]
     if len(words) < 8 or len(_COMMON.findall(text)) > len(words) / 10:
         return False
+    if len(re.findall(r"\b[a-zà-ÿ]{2,3}\b", text)) < len(words) / 7:  # a list of chemicals has no small words either
+        return False
     return sum(word in dictionary() for word in words) < 0.6 * len(words)
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/fast/4_precision.ipynb #c018
+# %% ../../nbs/toolkit/fast/4_precision.ipynb #c003
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -23,7 +23,7 @@ from ..support.devices import has_bf16, sharing_weights
 from ..support.errors import check_name
 from ..support.progress import warn_once
 
-# %% ../../nbs/toolkit/fast/4_precision.ipynb #c020
+# %% ../../nbs/toolkit/fast/4_precision.ipynb #c005
 def _narrowing(precision: str, device: torch.device) -> Narrowing | None:
     """What makes a narrow layer on a CPU; a GPU needs nothing. Raises if this device has none."""
     if precision == "int8" and device.type == "cpu":
@@ -68,7 +68,7 @@ def _replace_linear_layers(part: nn.Module, narrow: Narrowing) -> None:
         if type(module) is nn.Linear:
             part.set_submodule(name, _Narrow(narrow, module.weight, module.bias))
 
-# %% ../../nbs/toolkit/fast/4_precision.ipynb #c023
+# %% ../../nbs/toolkit/fast/4_precision.ipynb #c010
 @torch.no_grad()
 def _narrow_copy(model: Any, narrow: Narrowing, reload: Callable[[], Any] | None) -> Any:
     copy = sharing_weights(model).eval()
@@ -87,7 +87,7 @@ def _narrow_copy(model: Any, narrow: Narrowing, reload: Callable[[], Any] | None
         list(packing)
     return copy
 
-# %% ../../nbs/toolkit/fast/4_precision.ipynb #c025
+# %% ../../nbs/toolkit/fast/4_precision.ipynb #c012
 def _state(model: Any, precision: str) -> Any:
     counted = [(id(w), w.data_ptr(), w.is_inference() or w._version) for w in model.parameters()]
     values = [w.detach().flatten()[:: 1 if w.ndim == 1 else w.numel() // 16 + 1] for w in model.parameters()]

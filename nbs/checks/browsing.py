@@ -295,6 +295,7 @@ CHECKS = [
 ]
 
 # Playwright drives the system's Firefox through WebDriver BiDi, which cannot change the colour scheme.
+NO_PAGE_CACHE = {"browser.sessionhistory.max_total_viewers": 0}  # so that Back loads the page again
 ONLY_IN_CHROMIUM = (the_report_fits_a_phone_and_follows_the_theme, a_large_graph_is_legible)
 
 
@@ -315,5 +316,7 @@ if __name__ == "__main__":
     with sync_playwright() as playwright, TemporaryDirectory() as folder:
         run_checks(playwright.chromium.launch(executable_path=chromium("the explorer")), CHECKS, Path(folder))
         if program := firefox("the explorer in Firefox"):
-            browser = playwright.firefox.launch(channel="moz-firefox", executable_path=program)
+            browser = playwright.firefox.launch(
+                channel="moz-firefox", executable_path=program, firefox_user_prefs=NO_PAGE_CACHE
+            )
             run_checks(browser, [check for check in CHECKS if check not in ONLY_IN_CHROMIUM], Path(folder))

@@ -104,8 +104,9 @@ def lay_out_weights(folder):
 
     encoder = {"hidden_size": 24, "num_hidden_layers": 1, "intermediate_size": 8, "max_position_embeddings": 66}
     encoder |= {"model_type": "roberta", "type_vocab_size": 1}
-    model = Bass(BassConfig(encoder_settings=encoder, hidden_size=24, decoder_layers=1, feed_forward=8))
-    torch.save({released_name(name, "phrases"): w for name, w in model.state_dict().items()}, folder / "bass-src.pth")
+    for file, graph in {"bass-src.pth": "phrases", "rts2s.pth": "none"}.items():
+        config = BassConfig(encoder_settings=encoder, graph=graph, hidden_size=24, decoder_layers=1, feed_forward=8)
+        torch.save({released_name(name, graph): w for name, w in Bass(config).state_dict().items()}, folder / file)
 
 
 def check(page):
@@ -117,7 +118,7 @@ def check(page):
     environment = os.environ | {"ROOT": str(ROOT), "WARM": str(WARM), "SMALL": small, "OMP_NUM_THREADS": "1"}
     with TemporaryDirectory() as name:
         lay_out_files(folder := Path(name))
-        if "bass-src.pth" in text:
+        if ".pth" in text:
             lay_out_weights(folder)
         for language, code in blocks:
             if (named := re.match(r"# (\S+\.(?:py|toml))\n", code)) or language == "toml":

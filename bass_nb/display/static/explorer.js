@@ -454,7 +454,6 @@ if (attention?.words.length) {
     };
   }
 }
-network.setSize("100%", "100%"); // the summary's table has taken its room by now
 
 // The address holds the view, so that Back, a reload and a link all return to it.
 
@@ -471,8 +470,11 @@ function recall() {
   for (const radio of document.getElementsByName("stage")) radio.checked = radio.value === state.stage;
   byId("variant").value = Object.hasOwn(contents.variants, view.variant) ? view.variant : contents.shown;
   byId("search").value = view.search ?? "";
-  byId("variant").value === state.variant ? (openingView(), search()) : show(byId("variant").value);
-  if (attention?.words.length) chooseWord(Number.isInteger(+view.word) && +view.word in attention.words ? +view.word : 0);
+  if (byId("variant").value !== state.variant) show(byId("variant").value);
+  if (attention?.words.length) chooseWord(+view.word in attention.words ? +view.word : 0);
+  network.setSize("100%", "100%"); // the summary's table has taken its room by now
+  openingView();
+  search();
   const [scale, x, y] = [view.zoom, view.x, view.y].map(Number);
   if ([scale, x, y].every(Number.isFinite)) network.moveTo({ scale: limited(scale), position: { x, y } });
 }
