@@ -4,7 +4,7 @@ project:
   render:
     - "*.ipynb"
     - "!checks/"
-  post-render: site/finish.py
+  post-render: ../nbs/site/finish.py # nbdev renders a copy of nbs/ that lacks Python files
 
 filters: [site/readme_links.lua]
 

@@ -191,7 +191,7 @@ def scan_corpus(
     limits = (config.train_documents, config.validation_documents, config.test_documents)
     room = {name: math.inf if limit is None else limit for name, limit in zip(SPLITS, limits, strict=True)}
     wanted = [split_named(split)] if split and is_plain_split(split) else SPLITS
-    position, kinds = -1, set()
+    position, kinds = -1, set[bool]()
     for part in _parts(source, config, split):
         for found in _part_documents(part, str(source), config, cleaning, any_split):
             position += 1

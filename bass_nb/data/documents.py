@@ -9,6 +9,7 @@ __all__ = []
 import email
 import email.policy
 import re
+import warnings
 import zipfile
 import zlib
 from collections import Counter
@@ -74,7 +75,8 @@ def _docx(path: Path) -> str:
 
 # %% ../../nbs/toolkit/data/8_documents.ipynb #c009
 def _article(page: str | bytes, **options: Any) -> str:
-    import trafilatura
+    with warnings.catch_warnings(action="ignore"):  # of a proxy library, for downloads that we never ask of it
+        import trafilatura
 
     return (trafilatura.extract(page, include_comments=False, **options) or "").replace("\n", "\n\n")
 
@@ -90,7 +92,8 @@ _APPENDED = re.compile(r"(?mi)^(?:-- ?$|-{3,} ?Original Message ?-{3,}|(?:_{8,}\
 
 
 def _eml(path: Path) -> str:
-    message: Any = email.message_from_bytes(path.read_bytes(), policy=email.policy.default)
+    lines = (line.rstrip() for line in path.read_bytes().splitlines())  # a space after = would hide a soft line break
+    message: Any = email.message_from_bytes(b"\n".join(lines), policy=email.policy.default)
     if message.get_content_subtype() in ("encrypted", "pkcs7-mime", "x-pkcs7-mime"):
         raise ValueError("the mail is encrypted: save it decrypted")
     if not (body := message.get_body(("plain", "html"))):

@@ -70,7 +70,7 @@ class Comparison:
         for name, changes in self.arms.items():
             try:
                 _check_arm(name, changes, self.arms, self.seeds is not None)
-                runs += [_run(self, name, seed) for seed in self.seeds or [None]]
+                runs += [_run(self, name, seed) for seed in self.seeds or ()] or [_run(self, name, None)]
             except BassError as error:
                 raise BassError(f"The arm '{name}': {error}") from error
         return sorted(runs, key=lambda run: run.weights is not None)

@@ -143,17 +143,21 @@ def _remember_fingerprint(folder: Path) -> None:
             write_json(folder / "work/earlier.json", versioned("dataset", {"fingerprints": sorted(known)}))
 
 # %% ../../nbs/toolkit/runs/03_preparation.ipynb #c015
-def _claim(folder: Path, settings: dict[str, Any], reader: Reader) -> None:
-    if (folder / "dataset.json").exists():
-        check_unedited(folder, reader)
-    elif any(not path.name.startswith(".") for path in folder.iterdir()):
-        raise BassError(f"{folder} holds other files: give a new or an empty folder.")
-    else:
-        write_json(
-            folder / "dataset.json",
-            versioned("dataset", settings | {"own_code": reader.own_code()} | ({} if AS_BEFORE.get() else READING)),
-        )
-    record_settings(folder / "dataset.json", "dataset", settings, folder)
+def _claim(folder: Path, settings: dict[str, Any], reader: Reader, retry: bool) -> None:
+    path, code = folder / "dataset.json", reader.own_code()
+    if not path.exists():
+        if any(not other.name.startswith(".") for other in folder.iterdir()):
+            raise BassError(f"{folder} holds other files: give a new or an empty folder.")
+        write_json(path, versioned("dataset", settings | {"own_code": code} | ({} if AS_BEFORE.get() else READING)))
+    record_settings(path, "dataset", settings, folder)
+    recorded = read_versioned(path, "dataset")
+    if rules := edited(recorded.get("own_code", {}), code):
+        is_begun = any(folder.glob("work/parses/*.parquet")) or any(folder.glob("work/outcomes/*.json"))
+        if is_begun and not (retry and rules == [f"the parser '{reader.config.parser}'"]):
+            check_unedited(folder, reader)
+        if is_begun:
+            _log.warning(f"Warning: {rules[0]} has been edited. It parses only what is left, and earlier parses stay.")
+        write_json(path, recorded | {"own_code": code})
     _sweep(folder)
     with atomically(folder / "work/tokenizer.json") as unfinished:
         unfinished.write_text(reader.tokenizer.to_str(), encoding="utf-8")
@@ -268,7 +272,7 @@ def prepare(
         else:
             work = partial(_on_this_machine, task, workers=workers or _default_workers(config.parser))
         with only_writer(folder / ".lock", Path(out)):
-            _claim(folder, settings, reader)
+            _claim(folder, settings, reader, retry)
             if learnt and not (folder / "counts.json").exists():
                 learnt.save_pretrained(folder / "tokenizer")
             if retry:

@@ -137,7 +137,7 @@ def _worries(found: dict[str, Any]) -> list[str]:
 # %% ../../nbs/toolkit/scoring/10_audit.ipynb #c013
 def _survey(data: str | Path, corpus: CorpusConfig | None) -> tuple[Counter[str], list[str], list[int]]:
     """The size of each split, the test ids, and the places of those that have a summary."""
-    sizes, ids, summarized, faults = Counter[str](), list[str](), [], []
+    sizes, ids, summarized, faults = Counter[str](), list[str](), [], list[Any]()
     with progress("Reading", "documents") as advance:
         for found in scan_corpus(data, corpus, cleaning="none"):
             sizes[getattr(found, "split", "unreadable")] += 1

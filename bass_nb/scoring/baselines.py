@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -72,7 +73,7 @@ def opening_sentences(text: str, words: int) -> str:
 def oracle(text: str, reference: str, words: int) -> str:
     """The sentences of a text that best match its reference, with about so many words at most."""
     wanted, sentences = plain_words(reference), split_sentences(text)
-    kinds = [Counter(wanted), Counter(pairwise(wanted))]
+    kinds: list[Counter[Any]] = [Counter(wanted), Counter(pairwise(wanted))]
     split = [plain_words(sentence) for sentence in sentences]
     useful = [
         [Counter(filter(kind.get, grams)) for kind, grams in zip(kinds, (own, pairwise(own)), strict=True)]

@@ -61,7 +61,7 @@ def multi_bootstrap(
         shifts += np.einsum("rs,rsk->rk", drawn, by_seed)
         if stretch and seeds > 1:
             shifts += (doubt * np.sqrt(seeds / (seeds - 1)) - 1) * (drawn @ centred.mean(axis=1))
-    means = sum(term.mean(axis=(0, 1)) for term in arrays)
+    means = np.sum([term.mean(axis=(0, 1)) for term in arrays], axis=0)
     ends = np.quantile(means + shifts, [0.025, 0.975], axis=0).T.tolist()
     p_values = (1 + (np.abs(shifts) >= np.abs(means) - 1e-12).sum(axis=0)) / (resamples + 1)
     return [{"mean": float(m), "interval": e, "p": float(p)} for m, e, p in zip(means, ends, p_values, strict=True)]

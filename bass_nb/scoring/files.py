@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/toolkit/scoring/08_files.ipynb #c003
 from collections.abc import Sequence
 from dataclasses import replace
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +16,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import __version__
 from ..data.corpus import CorpusConfig, scan_corpus
 from ..data.pairing import joined_parts, listed_rows, locate
 from ..data.summary_files import SummaryRow, has_columns, paired, read_summaries, some_of, source_texts
@@ -63,7 +63,7 @@ def score_settings(bertscore: bool, seed: int) -> dict[str, Any]:
         "rouge": "F1 from rouge-score, stemmed, with sentences split for Lsum; plain means",
         "bertscore": "F1 from roberta-large, layer 17, rescaled with the baseline, without idf" if bertscore else None,
         "bootstrap": {"resamples": RESAMPLES, "seed": seed, "intervals": "95%, percentile", "correction": "Holm"},
-        "versions": {"bass_nb": __version__} | {name: version(name) for name in packages},
+        "versions": {"bass_nb": import_module("bass_nb").__version__} | {name: version(name) for name in packages},
     }
 
 # %% ../../nbs/toolkit/scoring/08_files.ipynb #c008

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from tokenizers import Tokenizer
 
@@ -69,9 +68,9 @@ def hub_cause(error: BaseException | None) -> str | None:
 @contextmanager
 def loading(name: str, what: str, advice: str) -> Iterator[bool]:
     """Yields `local_files_only`, and turns a failure into "`what`: its cause. `advice`"."""
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "1")
     try:
-        with patch.dict(os.environ, DISABLE_SAFETENSORS_CONVERSION="1"):
-            yield only_local(name)
+        yield only_local(name)
     except Exception as error:
         cause = hub_cause(error)
         if not cause and not isinstance(error, OSError | ValueError):
