@@ -52,6 +52,12 @@ class _Writing(Saving):
         for batch in batches(inputs, batch_size):
             yield from beam_search(model, batch, config, packed, self.tokenizer)
 
+    def _input(self, documents: Sequence[str]) -> ModelInput:
+        item = self.reader(documents)
+        if (read := self.words_read(item)) < (words := len(" ".join(documents).split())):
+            _log.warning(f"Reading {read:,} of a text's {words:,} words.")
+        return item
+
     def words_read(self, item: ModelInput) -> int:
         """How many words of its document an input holds."""
         return len(self.tokenizer.decode(item.input_ids, skip_special_tokens=True).split())
@@ -96,12 +102,6 @@ class Summarizer(_Writing):
         """
         inputs = (("\n\n".join(parts), self._input(parts)) for parts in cleaned_inputs(texts, self.config.cleaning))
         return [summary.text for summary in fitted(self, inputs, batch_size, min_words, False, **search)]
-
-    def _input(self, documents: Sequence[str]) -> ModelInput:
-        item = self.reader(documents)
-        if (read := self.words_read(item)) < (words := len(" ".join(documents).split())):
-            _log.warning(f"Reading {read:,} of a text's {words:,} words.")
-        return item
 
     @classmethod
     def from_pretrained(
