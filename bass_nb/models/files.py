@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import huggingface_hub
 from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
+from huggingface_hub.utils import validate_repo_id
 
 from .settings import read_settings
 from ..support.errors import BassError
@@ -36,7 +37,7 @@ def _no_summarizer(name: str | Path) -> BassError:
 
 def _from_hub(name: str) -> Path:
     try:
-        huggingface_hub.utils.validate_repo_id(name)
+        validate_repo_id(name)
     except HFValidationError as error:
         raise _no_summarizer(name) from error
     with loading(

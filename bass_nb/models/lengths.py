@@ -54,17 +54,20 @@ def fitted(
         }
         written: dict[int, Any] = {}
         for minimum in set(least.values()):
+            changes = search if minimum == config.min_tokens else search | {"min_tokens": minimum}
             places = [place for place in least if least[place] == minimum]
-            found = summarizer.decode(
-                [batch[place][1] for place in places], batch_size, **search | {"min_tokens": minimum}
-            )
+            found = summarizer.decode([batch[place][1] for place in places], batch_size, **changes)
             written.update(zip(places, found, strict=True))
         for place, (text, _) in enumerate(batch):
             own = written.get(place)
             if own is None or (min_words and fits[place] and len(own.text.split()) >= words[place]):
                 summary = Fitted(text.replace(BORDER, "\n\n"), True, _AS_IT_IS)
             else:
-                summary = to_last_sentence(own.text) if whole_sentences and not own.finished else Fitted(*own)
+                summary = (
+                    to_last_sentence(own.text)
+                    if whole_sentences and not own.finished
+                    else Fitted(own.text, own.finished)
+                )
             notes[summary.note] += 1
             yield summary
     _announce(notes, config.max_tokens)

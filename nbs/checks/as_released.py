@@ -7,6 +7,7 @@ import json
 import pkgutil
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import typer
@@ -72,7 +73,12 @@ def stored_inputs(folder):
 def read_and_written(summarizer, texts):
     """The tokens and the links that a summarizer makes of each text, and its summaries."""
     seen = []
-    with patch.object(summarizer, "decode", side_effect=lambda inputs, *_: seen.extend(inputs) or []):
+
+    def noting(inputs, *_):
+        seen.extend(inputs := list(inputs))
+        return [SimpleNamespace(text="", finished=True) for _ in inputs]
+
+    with patch.object(summarizer, "decode", side_effect=noting):
         summarizer(texts)
     return [[item.input_ids.tolist(), item.adjacency.tolist()] for item in seen] + summarizer(texts)
 

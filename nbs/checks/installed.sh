@@ -10,8 +10,8 @@ cd "$scratch"
 [ $# -gt 0 ] || uv build --quiet --out-dir dist "$root"
 uv venv --quiet --python "$root/.venv/bin/python" env
 # Links to our own environment bring its bytecode along. --exact then removes all that the package does not ask for.
-cp -Rs "$root"/.venv/lib/python*/site-packages/*/ env/lib/python*/site-packages/
-rm -rf env/lib/python*/site-packages/{bass_nb*,__pycache__}
+cp -Rsf "$root"/.venv/lib/python*/site-packages/* env/lib/python*/site-packages/
+rm -rf env/lib/python*/site-packages/{bass_nb*,__editable__*}
 uv pip install --quiet --exact --python env "${1:-$(echo dist/*.whl)}"
 cp -r "$root/data/patents" patents
 unset PYTHONPATH
