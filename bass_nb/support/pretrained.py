@@ -30,14 +30,14 @@ def _status_cause(status: int) -> str | None:
 
 
 def _hub_trouble() -> str | None:
-    import huggingface_hub
+    from huggingface_hub import constants, get_session
 
-    if huggingface_hub.constants.HF_HUB_OFFLINE:
+    if constants.HF_HUB_OFFLINE:
         return "HF_HUB_OFFLINE is set, and it is not in the cache"
-    address = huggingface_hub.constants.ENDPOINT
+    address = constants.ENDPOINT
     if address not in _ASKED or time.monotonic() > _ASKED[address][0] + 300:
         try:
-            trouble = _status_cause(huggingface_hub.get_session().head(address, timeout=10).status_code)
+            trouble = _status_cause(get_session().head(address, timeout=10).status_code)
         except Exception:  # the Hub's own errors, and those of its HTTP library
             trouble = "the Hub cannot be reached, and it is not in the cache: check the network"
         _ASKED[address] = time.monotonic(), trouble
