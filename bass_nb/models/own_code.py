@@ -108,7 +108,10 @@ def own_code(tables: Mapping[str, Mapping[str, Any]], **names: str) -> dict[str,
     for kind, name in names.items():
         if (value := tables[kind].get(name)) is None:
             continue
-        homes = (getattr(getattr(part, "func", part), "__module__", "") for part in getattr(value, "steps", [value]))
+        homes = (
+            getattr(getattr(part, "func", part), "__module__", "")
+            for part in ([value] if callable(value) else value.steps)
+        )
         foreign = [home for home in homes if not str(home).startswith("bass_nb")]
         if foreign or name not in _BUILT_IN:
             module = next((home for home in foreign if home != "__main__"), None)
