@@ -64,7 +64,9 @@ Format = Annotated[str, Option("--format", help="text, markdown, latex or json."
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #c007
 def _format(form: str, as_json: bool) -> str:
-    check_name("format", form, ("text", "markdown", "latex", "json"))
+    from bass_nb.scoring.tables import FORMATS
+
+    check_name("format", form, FORMATS)
     if as_json and form not in ("text", "json"):
         _log.warning(f"Warning: --format {form} has no effect beside --json.")
     return "json" if as_json else form

@@ -17,7 +17,7 @@ from .corpus import CorpusConfig, Document, scan_corpus
 from .summary_files import SummaryRow, is_source_of, some_of
 from ..support.errors import BassError
 from ..support.progress import warn_once
-from ..support.storage import digest, read_versioned
+from ..support.storage import digest, read_versioned, settings_beside
 
 # %% ../../nbs/toolkit/data/7_pairing.ipynb #c005
 def listed_rows(summaries: Sequence[str], references: Sequence[Any]) -> list[SummaryRow]:
@@ -45,7 +45,7 @@ def _stamps(path: Path, rows: Sequence[SummaryRow]) -> set[str]:
             f"Warning: {path} mixes {len(stamps)} different models or settings "
             f"({' and '.join(f'{count:,}' for count in stamps.values())} summaries), so its score is no one system's."
         )
-    record = path.with_name(f".{path.name}.settings.json")  # all that an earlier release left
+    record = settings_beside(path)  # all that an earlier release left
     return set(stamps) or ({digest(read_versioned(record, "summaries"))} if record.is_file() else set())
 
 

@@ -166,10 +166,9 @@ def source_texts(
     """The place of each row and its document's text, in the corpus's order. `sources` are where they lie, if known."""
     wanted = {row.id: place for place, row in enumerate(rows)}
     for found in scan_corpus(data, corpus, cleaning="none", any_split=True):
-        is_candidate = isinstance(found, Document) and (sources is None or found.source in sources)
         if (
-            is_candidate
-            and isinstance(found, Document)
+            isinstance(found, Document)
+            and (sources is None or found.source in sources)
             and found.id in wanted
             and is_source_of(rows[wanted[found.id]], found)
         ):

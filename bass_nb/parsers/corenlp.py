@@ -20,7 +20,6 @@ import subprocess
 import sys
 import tempfile
 import threading
-import zipfile
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
@@ -37,7 +36,7 @@ from google.protobuf.proto import parse_length_prefixed
 from .annotation import Chain, Chunk, Dependency, Mention, Parse, Sentence, Word
 from .java import java_home
 from ..support.errors import BassError
-from ..support.storage import flush
+from ..support.storage import flush, is_whole_zip
 
 _log = logging.getLogger(__name__)
 
@@ -140,21 +139,13 @@ def _fetch_jars(scratch: Path) -> list[Path]:
         raise BassError("CoreNLP's download does not match its published checksum, and was not kept: run again.")
     return jars
 
-
-def _is_whole(jar: Path) -> bool:
-    try:
-        with zipfile.ZipFile(jar) as archive:
-            return archive.testzip() is None
-    except (zipfile.BadZipFile, zlib.error, EOFError):
-        return False
-
 # %% ../../nbs/toolkit/parsers/2_corenlp.ipynb #c017
 def _download_once(jars: Path) -> None:
     scratch = jars.with_name("partial")
     with FileLock(jars.with_name("download.lock")):
         if (jars / "checked").exists():  # another process was quicker
             return
-        if jars.exists() and all(map(_is_whole, jars.glob("*.jar"))):  # from a release that did not check
+        if jars.exists() and all(map(is_whole_zip, jars.glob("*.jar"))):  # from a release that did not check
             return (jars / "checked").touch()
         shutil.rmtree(jars, ignore_errors=True)
         _log.info("Downloading CoreNLP 4.5.2 (500 MB) to %s", jars)

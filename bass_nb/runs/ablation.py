@@ -186,11 +186,8 @@ def _check_unchanged(job: _Ablation, run: Run) -> None:
 # %% ../../nbs/toolkit/runs/12_ablation.ipynb #c017
 def _do(job: _Ablation, run: Run) -> None:
     dataset, folder = _dataset(job, run.experiment), job.out / run.name
-    was_resumed, definition, probed = (
-        (folder / "run.json").exists() or (folder / "summaries.jsonl").exists(),
-        _definition(run),
-        None,
-    )
+    was_resumed = (folder / "run.json").exists() or (folder / "summaries.jsonl").exists()
+    definition, probed = _definition(run), None
     write_json(folder / "arm.json", versioned("results", definition | {"settings": asdict(run.experiment)}))
     families = _baselines(job)["families"] if run.withhold else []
     leave_out = {name for family in families if family["half"] == run.withhold for name in family["train"]}

@@ -66,7 +66,7 @@ class _Curve(TrainerCallback):
 
 
 def _point(summarizer: Summarizer, test: Split) -> dict[str, Any]:
-    documents = sorted((test.document(index).id, index, test.document(index).summary) for index in range(len(test)))
+    documents = sorted((own.id, index, own.summary) for index, own in enumerate(map(test.document, range(len(test)))))
     items = [test[index] for _, index, _ in documents]
     summaries, probed = summarizer.decode(items, _batch_size(summarizer)), probe(summarizer.model, items)
     scores = [rouge(found.text, str(reference)) for found, (*_, reference) in zip(summaries, documents, strict=True)]
@@ -113,7 +113,9 @@ def tested(
     with _timed(minutes, "decoding"):
         write_summaries(summarizer, partial(split_jobs, test, data_name(data)), summaries, _batch_size(summarizer))
     with _timed(minutes, "probing"):
-        probed = probed or [row | {"id": test.document(n).id} for n, row in enumerate(probe(summarizer.model, test))]
+        probed = probed or [
+            row | {"id": name} for name, row in zip(test.ids(), probe(summarizer.model, test), strict=True)
+        ]
     probes = {row["id"]: {key: row[key] for key in row if key.startswith(("loss", "graph_share"))} for row in probed}
     with _timed(minutes, "scoring"):
         rows = sorted(read_summaries(summaries), key=lambda row: row.id or "")

@@ -35,7 +35,7 @@ from .study_weights import STUDY_DATA
 from ..summarizer import Summarizer, Summary
 from ..support.errors import BassError
 from ..support.progress import progress
-from ..support.storage import digest, only_writer, read_versioned, writing
+from ..support.storage import digest, only_writer, read_versioned, settings_beside, writing
 
 _log = logging.getLogger(__name__)
 
@@ -65,7 +65,7 @@ def _already_written(path: Path, wanted: Counter[str]) -> Counter[str]:
 # %% ../../nbs/toolkit/runs/07_bulk.ipynb #c007
 @contextmanager
 def _resumed(path: Path, summarizer: Summarizer, wanted: Counter[str]) -> Iterator[tuple[IO[str], Counter[str]]]:
-    record, weights = path.with_name(f".{path.name}.settings.json"), hashlib.sha256()
+    record, weights = settings_beside(path), hashlib.sha256()
     for tensor in summarizer.model.state_dict().values():
         weights.update(tensor.float().cpu().contiguous().numpy().data)
     reading = asdict(summarizer.config) | {"time_limit": None}
@@ -235,7 +235,7 @@ def summarize(
 
     path = Path(out) if out else None
     as_in_a_run = all(map(is_prepared, sources)) and not whole_sentences
-    with reading_as_begun(path.with_name(f".{path.name}.settings.json") if path and path.exists() else Path()):
+    with reading_as_begun(settings_beside(path) if path and path.exists() else Path()):
         failed = write_summaries(
             summarizer, jobs, path, batch_size, None if as_in_a_run else (min_words, whole_sentences)
         )

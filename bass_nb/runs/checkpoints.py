@@ -9,14 +9,12 @@ __all__ = []
 import json
 import logging
 import shutil
-import zipfile
-import zlib
 from pathlib import Path
 
 from safetensors import SafetensorError, safe_open
 
 from ..support.errors import BassError
-from ..support.storage import FORMAT_VERSIONS, flush
+from ..support.storage import FORMAT_VERSIONS, flush, is_whole_zip
 
 _log = logging.getLogger(__name__)
 
@@ -52,9 +50,8 @@ def _is_whole(file: Path) -> bool:
         elif file.suffix == ".json":
             json.loads(file.read_bytes())
         elif file.suffix in (".pt", ".pth"):
-            with zipfile.ZipFile(file) as archive:
-                return archive.testzip() is None
-    except (FileNotFoundError, ValueError, EOFError, SafetensorError, zipfile.BadZipFile, zlib.error):
+            return is_whole_zip(file)
+    except (FileNotFoundError, ValueError, EOFError, SafetensorError):
         return False
     return True
 

@@ -22,8 +22,7 @@ from ..data.corpus import CorpusConfig, Document, scan_corpus
 from ..data.sources import check_outside, data_name
 from ..data.summary_files import SummaryRow
 from .baselines import SIZED
-from .bootstrap import intervals
-from .documents import median_words, score_documents
+from .documents import median_words, rouge_means, score_documents
 from .metrics import ROUGES, extractiveness
 from .near_copies import NEAR_COPY, Nearest, nearest_documents, plain_words
 from .tables import Table, means_row
@@ -114,13 +113,10 @@ def _baselines(
     rows = [SummaryRow(document.id, "", str(document.summary)) for document in chosen.values()]
     texts = enumerate(clean(document.text) for document in chosen.values())
     scored = score_documents(rows, {}, texts, workers=workers, nearest=[nearest[place] for place in chosen])
-    found: dict[str, Any] = {"baseline_words": median_words(row.reference for row in rows), "baselines": {}}
-    for name in SIZED:
-        values = np.array([[row[metric] for metric in ROUGES] for row in scored[name]])
-        ends = dict(zip(ROUGES, intervals(values).tolist(), strict=True)) if len(rows) > 1 else {}
-        means = dict(zip(ROUGES, values.mean(axis=0).tolist(), strict=True))
-        found["baselines"][name] = means | {"intervals": ends, "documents": len(rows)}
-    return found
+    return {
+        "baseline_words": median_words(row.reference for row in rows),
+        "baselines": {name: rouge_means(scored[name]) for name in SIZED},
+    }
 
 # %% ../../nbs/toolkit/scoring/10_audit.ipynb #c011
 def _worries(found: dict[str, Any]) -> list[str]:

@@ -13,10 +13,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from ..data.summary_files import SummaryRow
 from .baselines import BASELINES, SIZED, sized_baselines
 from .bertscore import bertscore as bertscores
-from .metrics import METRICS, Metric, extractiveness, rouge_in_full, style
+from .bootstrap import RESAMPLES, intervals
+from .metrics import METRICS, ROUGES, Metric, extractiveness, rouge_in_full, style
 from .near_copies import Nearest
 from ..support.progress import progress
 from ..support.storage import atomically, versioned
@@ -60,6 +63,13 @@ def _in_parallel(jobs: Iterable[tuple[int, tuple[Any, ...]]], count: int, worker
     return [measured[place] for place in range(count)]
 
 # %% ../../nbs/toolkit/scoring/05_documents.ipynb #c009
+def rouge_means(rows: Scored, seed: int = 0, resamples: int = RESAMPLES) -> dict[str, Any]:
+    """The mean of each ROUGE, the number of documents and, if there are two or more, the intervals."""
+    values = np.array([[row[metric] for metric in ROUGES] for row in rows])
+    ends = dict(zip(ROUGES, intervals(values, seed, resamples).tolist(), strict=True)) if len(rows) > 1 else {}
+    return dict(zip(ROUGES, values.mean(axis=0).tolist(), strict=True)) | {"intervals": ends, "documents": len(rows)}
+
+
 def median_words(references: Iterable[str]) -> int:
     """The length that the sized baselines aim at."""
     return round(median(len(reference.split()) for reference in references))

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from importlib.metadata import version
+from itertools import compress
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -21,8 +22,16 @@ from ..data.pairing import joined_parts, listed_rows, locate
 from ..data.summary_files import SummaryRow, has_columns, paired, read_summaries, some_of, source_texts
 from .audit import near_copy_share, near_copy_warning, search_training
 from .bertscore import load_scorer
-from .bootstrap import RESAMPLES, intervals
-from .documents import REFERENCES, Scored, median_words, score_documents, system_names, write_documents
+from .bootstrap import RESAMPLES
+from bass_nb.scoring.documents import (
+    REFERENCES,
+    Scored,
+    median_words,
+    rouge_means,
+    score_documents,
+    system_names,
+    write_documents,
+)
 from .metrics import METRICS, ROUGES, STYLES
 from .near_copies import NEAR_COPY, Nearest, plain_words
 from ..support.errors import BassError
@@ -117,14 +126,11 @@ def _subsets(scored: dict[str, Scored], names: Sequence[str], nearest: Sequence[
     thirds = np.searchsorted(np.quantile(words, [1 / 3, 2 / 3]), words)
     for third in np.unique(thirds):
         members[f"{words[thirds == third].min():,} to {words[thirds == third].max():,} words"] = thirds == third
-
-    def means(name: str, chosen: np.ndarray) -> dict[str, Any]:
-        values = np.array([[row[metric] for metric in ROUGES] for row in scored[name]])[chosen]
-        ends = intervals(values, seed, 1999).tolist() if len(values) > 1 else []
-        found = dict(zip(ROUGES, values.mean(axis=0).tolist(), strict=True))
-        return found | {"intervals": dict(zip(ROUGES, ends, strict=False)), "documents": len(values)}
-
-    return {label: {name: means(name, chosen) for name in names} for label, chosen in members.items() if chosen.any()}
+    return {
+        label: {name: rouge_means(list(compress(scored[name], chosen)), seed, 1999) for name in names}
+        for label, chosen in members.items()
+        if chosen.any()
+    }
 
 # %% ../../nbs/toolkit/scoring/08_files.ipynb #c014
 def warn_of_lengths(systems: dict[str, Scored]) -> None:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 import networkx as nx
 import numpy as np
 
-from ..data.cleaning import CLEANINGS
+from ..data.cleaning import clean
 from ..data.corpus import Document
 from ..support.errors import BassError
 from ..support.progress import progress
@@ -72,12 +72,12 @@ def _shared(index: np.ndarray, text: str) -> tuple[np.ndarray, np.ndarray]:
 
 # %% ../../nbs/toolkit/scoring/09_near_copies.ipynb #c009
 def _search_batch(
-    path: Path, sizes: np.ndarray, cleaning: str, batch: Sequence[tuple[int, Document]]
+    path: Path, sizes: np.ndarray, batch: Sequence[tuple[int, Document]]
 ) -> tuple[np.ndarray, np.ndarray, list[tuple[int, str]]]:
     index = np.asarray(np.memmap(path, np.uint64, "r"))
     most, holder, copies = np.zeros_like(sizes), np.zeros_like(sizes), list[tuple[int, str]]()
     for place, document in batch:
-        tests, counts = _shared(index, CLEANINGS[cleaning][0](document.text))
+        tests, counts = _shared(index, clean(document.text))
         is_more = counts > most[tests]
         most[tests[is_more]], holder[tests[is_more]] = counts[is_more], place
         copies += [(test, document.id) for test in tests[counts >= NEAR_COPY * sizes[tests]].tolist()]
@@ -96,7 +96,6 @@ class Nearest(NamedTuple):
 def nearest_documents(
     tests: Iterable[str],
     training: Iterable[Document],
-    cleaning: str = "structured",
     workers: int | None = None,
     all_copies: bool = False,
 ) -> list[Nearest]:
@@ -105,7 +104,7 @@ def nearest_documents(
         sizes = _write_index(path := Path(folder, "index"), tests)
         found, copies = [Nearest()] * len(sizes), [list[str]() for _ in sizes]
         best, best_place = np.zeros_like(sizes), np.zeros_like(sizes)
-        search, jobs = partial(_search_batch, path, sizes, cleaning), batches(enumerate(training), 200)
+        search, jobs = partial(_search_batch, path, sizes), batches(enumerate(training), 200)
         with progress("Looking for near-copies", "training documents") as advance:
             for batch, (most, holder, pairs) in in_workers(search, jobs if sizes.any() else (), workers):
                 for test in np.flatnonzero((most > best) | (most == best) & (most > 0) & (holder < best_place)):

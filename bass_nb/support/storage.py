@@ -10,6 +10,8 @@ import hashlib
 import json
 import os
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,10 +60,24 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def is_whole_zip(path: Path) -> bool:
+    """Whether a zip archive opens and each file in it has its checksum."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, zlib.error, EOFError):
+        return False
+
+
 def write_json(path: Path, content: Any, indent: int | None = 2) -> None:
     """Write JSON atomically."""
     with atomically(path) as partial:
         partial.write_text(json.dumps(content, indent=indent, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def settings_beside(summaries: Path) -> Path:
+    """The hidden file that records how a file of summaries was begun."""
+    return summaries.with_name(f".{summaries.name}.settings.json")
 
 
 def digest(*parts: Any) -> str:
