@@ -63,9 +63,10 @@ class BassConfig(PreTrainedConfig):
         return self.graph == "phrases"
 
 
-AutoConfig.register("bass", BassConfig, exist_ok=True)
+if __name__ != "__main__":  # this page's copy of the class must not displace the package's
+    AutoConfig.register("bass", BassConfig, exist_ok=True)
 
-# %% ../nbs/07_layers.ipynb #c007
+# %% ../nbs/07_layers.ipynb #c009
 class AddNorm(nn.LayerNorm):
     """Residual dropout, then LayerNorm."""
 
@@ -76,7 +77,7 @@ class AddNorm(nn.LayerNorm):
     def forward(self, states: Tensor, update: Tensor) -> Tensor:  # type: ignore[override]
         return super().forward(states + F.dropout(update, self.dropout, self.training))
 
-# %% ../nbs/07_layers.ipynb #c009
+# %% ../nbs/07_layers.ipynb #c011
 class FeedForward(nn.Module):
     """The position-wise block, with its residual and norm."""
 
@@ -90,7 +91,7 @@ class FeedForward(nn.Module):
     def forward(self, states: Tensor) -> Tensor:
         return self.norm(states, self.down(self.dropout(self.activation(self.up(states)))))
 
-# %% ../nbs/07_layers.ipynb #c011
+# %% ../nbs/07_layers.ipynb #c013
 def _attention(config: BassConfig) -> Attention:
     return Attention(config.hidden_size, config.heads, config.attention_dropout)
 
@@ -107,7 +108,7 @@ class GraphLayer(nn.Module):
         found = self.attention(nodes, self.attention.project(Source(nodes, mask)))
         return self.feed_forward(self.norm(nodes, found))
 
-# %% ../nbs/07_layers.ipynb #c015
+# %% ../nbs/07_layers.ipynb #c017
 class History:
     """One layer's self-attention keys and values, for all tokens so far."""
 
@@ -133,7 +134,7 @@ class History:
         for row, kept in enumerate(places):
             self.buffer[:, row, :, : self.length] = self.buffer[:, row].index_select(2, kept)
 
-# %% ../nbs/07_layers.ipynb #c017
+# %% ../nbs/07_layers.ipynb #c019
 class DecoderLayer(nn.Module):
     """Self-attention; text and graph attention, fused; feed-forward."""
 

@@ -165,5 +165,6 @@ class Bass(Seq2SeqModel):
         return _loss(logits, labels, self.config.label_smoothing if self.training else 0.0, tokens)
 
 # %% ../nbs/08_model.ipynb #c019
-AutoModel.register(BassConfig, Bass, exist_ok=True)
-AutoModelForSeq2SeqLM.register(BassConfig, Bass, exist_ok=True)
+if __name__ != "__main__":  # as for the config, only the package's copy is registered
+    AutoModel.register(BassConfig, Bass, exist_ok=True)
+    AutoModelForSeq2SeqLM.register(BassConfig, Bass, exist_ok=True)
