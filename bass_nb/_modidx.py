@@ -535,6 +535,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'bass_nb/models/lengths.py')},
             'bass_nb.models.loading': { 'bass_nb.models.loading.Loaded': ( 'toolkit/models/loading.html#loaded',
                                                                            'bass_nb/models/loading.py'),
+                                        'bass_nb.models.loading.Loaded.assembled': ( 'toolkit/models/loading.html#loaded.assembled',
+                                                                                     'bass_nb/models/loading.py'),
                                         'bass_nb.models.loading.Saving': ( 'toolkit/models/loading.html#saving',
                                                                            'bass_nb/models/loading.py'),
                                         'bass_nb.models.loading.Saving.push_to_hub': ( 'toolkit/models/loading.html#saving.push_to_hub',

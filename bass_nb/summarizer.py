@@ -116,12 +116,5 @@ class Summarizer(_Writing):
         `reading` replaces saved fields of `InputConfig`, as in `parser="fast"` or `read="windows"`.
         `precision` is "fp32" for a model of ours and "auto" for a BART summarizer, unless it is given.
         """
-        model, tokenizer, search, reading, trained_on, reload = load_summarizer(
-            folder, around_bart, reading, Reader._rules
-        )
-        precision = precision or ("auto" if reload else "fp32")
-        summarizer = cls(model, tokenizer, search=SearchConfig(**search), device=device, precision=precision, **reading)
-        summarizer.trained_on = trained_on
-        if reload:
-            summarizer._narrowed(summarizer.model, summarizer.precision, reload)
-        return summarizer
+        loaded = load_summarizer(folder, around_bart, reading, Reader._rules)
+        return loaded.assembled(cls, SearchConfig(**loaded.search), device, precision)

@@ -44,6 +44,15 @@ class Loaded(NamedTuple):
     trained_on: dict[str, Any] | None = None
     reload: Callable[[], Any] | None = None
 
+    def assembled(self, kind: Any, search: Any, device: str | None, precision: str | None) -> Any:
+        """A summarizer of this `kind`, made of these parts."""
+        precision = precision or ("auto" if self.reload else "fp32")
+        summarizer = kind(self.model, self.tokenizer, search=search, device=device, precision=precision, **self.reading)
+        summarizer.trained_on = self.trained_on
+        if self.reload:
+            summarizer._narrowed(summarizer.model, summarizer.precision, self.reload)
+        return summarizer
+
 
 def _ours(saved: Saved) -> Loaded:
     try:
