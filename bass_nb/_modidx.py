@@ -1230,6 +1230,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'bass_nb.runs.trainer._Trainer': ('toolkit/runs/trainer.html#_trainer', 'bass_nb/runs/trainer.py'),
                                       'bass_nb.runs.trainer._Trainer.compute_loss': ( 'toolkit/runs/trainer.html#_trainer.compute_loss',
                                                                                       'bass_nb/runs/trainer.py'),
+                                      'bass_nb.runs.trainer._Trainer.floating_point_ops': ( 'toolkit/runs/trainer.html#_trainer.floating_point_ops',
+                                                                                            'bass_nb/runs/trainer.py'),
                                       'bass_nb.runs.trainer._Trainer.training_step': ( 'toolkit/runs/trainer.html#_trainer.training_step',
                                                                                        'bass_nb/runs/trainer.py'),
                                       'bass_nb.runs.trainer._arguments': ( 'toolkit/runs/trainer.html#_arguments',

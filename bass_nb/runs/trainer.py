@@ -94,6 +94,9 @@ def _diverged(what: str, folder: str) -> BassError:
 class _Trainer(Trainer):
     _step_loss: Any = 0
 
+    def floating_point_ops(self, inputs: Any) -> int:
+        return 0  # the estimate counts the parameters anew at every step, which a small model feels
+
     def compute_loss(self, *arguments: Any, **options: Any) -> Any:
         # A layer that is computed again for its gradient would be outside the context.
         is_plain = self.args.use_cpu and not self.args.bf16 and not self.args.activation_checkpointing
