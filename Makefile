@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Without cached bytecode, every import of torch and transformers takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test docs check check-notebooks check-site check-guides check-wheel gpu-check lab
+.PHONY: demo test test-style test-notebooks docs check check-notebooks check-site check-guides check-wheel gpu-check lab
 
 demo: .venv/.base
 	bass run demo --data data/patents --out runs/demo
@@ -13,9 +13,14 @@ test: .venv/.dev
 	rm -rf build/exported && mkdir -p build && cp -r bass_nb build/exported
 	nbdev_export
 	@diff -r -x __pycache__ build/exported bass_nb || { echo "bass_nb/ differed from the notebooks: commit the export."; exit 1; }
+	$(MAKE) --jobs 2 test-style test-notebooks
+
+test-style: .venv/.dev
 	ruff check .
 	lint-imports --no-cache --no-logo
 	mypy
+
+test-notebooks: .venv/.dev
 	OMP_NUM_THREADS=1 nbdev_test --n_workers 2 --timing
 
 # Quarto is not a Python package. We take the one on the PATH, or else conda-forge's, or else PyPI's downloader.
