@@ -97,7 +97,7 @@ def _short_run(steps: int, batch_size: int, warmup: int, peak: float, new_peak: 
 _MINIATURE = Experiment(
     corpus=CorpusConfig(train_documents=5000, validation_documents=200, test_documents=400, summary_words=32),
     input=InputConfig(max_tokens=192, max_summary_tokens=64, read="central", vocabulary=2048),
-    model=ModelConfig(init="miniature", dropout=0.0, attention_dropout=0.0),
+    model=ModelConfig(init="miniature", attention_dropout=0.0),
     training=TrainingConfig(
         steps=6750,
         copy_steps=3000,
