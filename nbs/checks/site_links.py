@@ -48,8 +48,11 @@ faults += [
 
 # nbdev takes a page's title and subtitle from its first cell, and drops whatever else is in it.
 for path in (ROOT / "nbs").rglob("*.ipynb"):
-    if nbformat.read(path, 4).cells[0].source.count("\n\n") > 1:
+    cells = nbformat.read(path, 4).cells
+    if cells[0].source.count("\n\n") > 1:
         faults.append(f"{path.name}: the first cell holds more than a title and a subtitle")
+    if any(cell.source.startswith("#|") and "#| fig-alt" in cell.source and not cell.outputs for cell in cells):
+        faults.append(f"{path.name}: a figure is missing: run the notebook again")
 
 for address in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / "README.md").read_text()):
     if not (ROOT / address).exists():
