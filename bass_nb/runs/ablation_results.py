@@ -151,7 +151,7 @@ def _probe_table(arms: Mapping[str, Mapping[str, Any]], reading: Mapping[str, Ma
     caption = "The graph's share of the fusion output, and the rise in the loss with a wrong input. Stars as above."
     if unmoved := [repr(name) for name, probes in arms.items() if _ignores_edges(probes)]:
         caption += (
-            f" Shuffling the edges does not raise the loss of {' or '.join(unmoved)},"
+            f" Shuffling the edges does not significantly raise the loss of {' or '.join(unmoved)},"
             " so this run cannot compare variants or propagation."
         )
     return Table(["", "graph's share", *_WRONG_GRAPHS.values(), *["another document"] * bool(reading)], rows, caption)
