@@ -14,6 +14,7 @@ from typing import Any
 from bass_nb.data.corpus import Document
 from bass_nb.parsers.annotation import Parse
 from bass_nb.parsing import parse, read_parse
+from bass_nb.runs.ablation_results import read_ablation
 from bass_nb.scoring.metrics import rouge, style
 from bass_nb.support.storage import read_versioned, versioned
 
@@ -45,6 +46,12 @@ def scored(documents: Sequence[Document], summaries: Sequence[Any]) -> list[dict
         {"id": document.id, "finished": finished, **rouge(text, document.summary), **style(text, document.text)}
         for document, (text, finished) in zip(documents, summaries, strict=True)
     ]
+
+
+def arm_gain(experiment: str, arm: str, reference: str) -> dict[str, Any]:
+    """One recorded arm minus another, as a test for each metric."""
+    (found,) = (own for own in read_ablation(RESULTS / experiment, reference)["others"] if own["name"] == arm)
+    return found["differences"]
 
 
 def with_interval(test: dict[str, Any], digits: int = 1) -> str:
