@@ -14,7 +14,6 @@ from typing import Any
 from bass_nb.data.corpus import Document
 from bass_nb.parsers.annotation import Parse
 from bass_nb.parsing import parse, read_parse
-from bass_nb.runs.ablation_results import read_ablation
 from bass_nb.scoring.metrics import rouge, style
 from bass_nb.support.storage import read_versioned, versioned
 
@@ -50,6 +49,8 @@ def scored(documents: Sequence[Document], summaries: Sequence[Any]) -> list[dict
 
 def arm_gain(experiment: str, arm: str, reference: str) -> dict[str, Any]:
     """One recorded arm minus another, as a test for each metric."""
+    from bass_nb.runs.ablation_results import read_ablation  # here, so that the benchmarks' memory leaves it out
+
     (found,) = (own for own in read_ablation(RESULTS / experiment, reference)["others"] if own["name"] == arm)
     return found["differences"]
 
