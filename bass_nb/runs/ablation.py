@@ -203,8 +203,11 @@ def _do(job: _Ablation, run: Run) -> None:
     shutil.rmtree(folder / "checkpoints", ignore_errors=True)  # gone already, if the arm ran before
 
 # %% ../../nbs/toolkit/runs/12_ablation.ipynb #c019
+_REGISTRIES: tuple[dict[str, Any], ...] = (PARSERS, VARIANTS, METRICS)
+
+
 def _do_in_a_worker(job: _Ablation, threads: int, tables: Sequence[dict[str, Any]], run: Run) -> None:
-    for table, content in zip((PARSERS, VARIANTS, METRICS), tables, strict=True):
+    for table, content in zip(_REGISTRIES, tables, strict=True):
         table.update(content)
     torch.set_num_threads(threads)
     with reading_as_begun(job.record("recipe")):
@@ -219,7 +222,7 @@ def _do_all(job: _Ablation, runs: Sequence[Run], jobs: int) -> None:
     runs = [_tuned(job, run) for run in runs]
     for wave in ([run for run in runs if not run.weights], [run for run in runs if run.weights]):
         at_once = max(min(jobs, len(wave)), 1)
-        shared = partial(_do_in_a_worker, job, max(loky.cpu_count() // at_once, 1), (PARSERS, VARIANTS, METRICS))
+        shared = partial(_do_in_a_worker, job, max(loky.cpu_count() // at_once, 1), _REGISTRIES)
         for run, _ in in_workers(shared if at_once > 1 else partial(_do, job), wave, at_once):
             _log.info(f"Recorded {run.name}")
 
