@@ -125,8 +125,9 @@ def _subsets(scored: dict[str, Scored], names: Sequence[str], nearest: Sequence[
     members = {"with a near-copy": has_copy, "without a near-copy": ~has_copy}
     thirds = np.searchsorted(np.quantile(words, [1 / 3, 2 / 3]), words)
     for third in np.unique(thirds):
-        fewest, most = words[thirds == third].min(), words[thirds == third].max()
-        members[f"{fewest:,} to {most:,} words" if fewest < most else f"{most:,} words"] = thirds == third
+        inside = thirds == third
+        fewest, most = words[inside].min(), words[inside].max()
+        members[f"{fewest:,} to {most:,} words" if fewest < most else f"{most:,} words"] = inside
     return {
         label: {name: rouge_means(list(compress(scored[name], chosen)), seed, 1999) for name in names}
         for label, chosen in members.items()
