@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/toolkit/package.ipynb #40834464
+# %% ../nbs/toolkit/package.ipynb #c23ab3bc
 import importlib
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,9 @@ from .models.auto_model import register_lazily
 
 if TYPE_CHECKING:
     from bass_nb.data.corpus import read_corpus as read_corpus
+    from bass_nb.display.explanation import explain as explain
+    from bass_nb.display.explorer import explore as explore
+    from bass_nb.display.plots import plot_graph as plot_graph
     from bass_nb.evaluation import score as score
     from bass_nb.parsing import parse as parse
     from bass_nb.parsing import read_parse as read_parse
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from bass_nb.runs.evaluating import evaluate as evaluate
     from bass_nb.runs.experiment import run as run
     from bass_nb.runs.experiment import train as train
+    from bass_nb.runs.frames import read_results as read_results
     from bass_nb.runs.preparation import prepare as prepare
     from bass_nb.runs.presets import load_experiment as load_experiment
     from bass_nb.runs.study_weights import load_study_weights as load_study_weights
@@ -29,7 +33,7 @@ if TYPE_CHECKING:
     from bass_nb.systems import build_model as build_model
     from bass_nb.usg import build_graph as build_graph
 
-# %% ../nbs/toolkit/package.ipynb #f05952e5
+# %% ../nbs/toolkit/package.ipynb #a9298a10
 __version__ = "0.1.0"
 
 _HOMES = {
@@ -48,6 +52,10 @@ _HOMES = {
     "score": "evaluation",
     "audit": "scoring.audit",
     "ablate": "runs.ablation",
+    "read_results": "runs.frames",
+    "plot_graph": "display.plots",
+    "explain": "display.explanation",
+    "explore": "display.explorer",
     "BassError": "support.errors",
 }
 __all__ = list(_HOMES)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['align', 'ModelInput', 'Reader', 'collate']
 
-# %% ../nbs/05_alignment.ipynb #e84656ef
+# %% ../nbs/05_alignment.ipynb #53bbf675
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,9 +16,11 @@ import numpy as np
 
 from .augmentation import augment
 from .data.cleaning import BORDER
+from .models.edges import Edges
 from .models.own_code import Tables, own_code
 from .models.reading import InputConfig, TextReader
 from .parsers.annotation import Chunk, Parse
+from .parsers.outside_graphs import Oracle
 from .parsers.registry import PARSERS
 from .parsing import join_parses, parse
 from .support.errors import BassError
@@ -48,7 +50,7 @@ def align(graph: nx.MultiDiGraph, offsets: Sequence[tuple[int, int]]) -> np.ndar
         matrix[rows[within], real[first[within] + step]] = True
     return matrix
 
-# %% ../nbs/05_alignment.ipynb #c011
+# %% ../nbs/05_alignment.ipynb #cc232414
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelInput:
     """Token ids (tokens), C (nodes, tokens), A (nodes, nodes), and the summary's token ids if there is one."""
@@ -57,12 +59,13 @@ class ModelInput:
     alignment: np.ndarray
     adjacency: np.ndarray
     labels: np.ndarray | None = None
+    edges: Edges | None = None
 
     def __repr__(self) -> str:
         covered, links = self.alignment.any(0).sum(), np.triu(self.adjacency, 1).sum()
         return f"<ModelInput: {len(self.input_ids)} tokens, {covered} in {len(self.adjacency)} nodes; {links} links>"
 
-# %% ../nbs/05_alignment.ipynb #abfd6f8d
+# %% ../nbs/05_alignment.ipynb #55f1d7fe
 class Reader:
     """Text in, `ModelInput` out."""
 
@@ -81,24 +84,24 @@ class Reader:
         config = self.config
         return parse(text, config.parser, max_words, max_chunks, config.time_limit, kept, config.parser_revision)
 
-    def aligned(self, parsed: Parse) -> tuple[np.ndarray, SemanticGraph, np.ndarray]:
+    def aligned(self, parsed: Parse, summary: str | None = None) -> tuple[np.ndarray, SemanticGraph, np.ndarray]:
         """The token ids, the graph and C, with a row even for the nodes beyond the cut."""
         ids, offsets = self.text_reader.tokens(parsed.text, self.config.max_tokens)
-        graph = build_graph(parsed, self.config.variant, self.config.unify_for(parsed.text), self.config.phrases)
+        config = self.config
+        graph = build_graph(parsed, config.variant, config.unify_for(parsed.text), config.phrases, summary)
         return ids, graph, align(graph, offsets)
 
     def encode(self, parsed: Parse, summary: str | None = None) -> ModelInput:
         """Build, augment and align the graph of a parse."""
-        return self._augmented(*self.aligned(parsed), summary)
+        return self._augmented(*self.aligned(parsed, summary), summary)
 
     def _augmented(
         self, ids: np.ndarray, graph: SemanticGraph, alignment: np.ndarray, summary: str | None
     ) -> ModelInput:
         kept = np.concatenate([[0], np.flatnonzero(alignment.any(axis=1))])
         adjacency = augment(graph)[kept][:, kept].toarray() if len(kept) > 1 else np.ones((1, 1), dtype=bool)
-        return ModelInput(
-            ids, alignment[kept], adjacency, None if summary is None else self.text_reader.labels(summary)
-        )
+        labels = None if summary is None else self.text_reader.labels(summary)
+        return ModelInput(ids, alignment[kept], adjacency, labels, Edges.of(graph).among(kept))
 
     def __call__(self, text: str | Sequence[str], summary: str | None = None) -> ModelInput:
         """Parse and encode a text, or several documents as one input."""
@@ -109,10 +112,15 @@ class Reader:
             raise BassError(f"{parsed.failures[0]}.")
         return self.encode(parsed, summary)
 
-# %% ../nbs/05_alignment.ipynb #ab3a3fa4
+# %% ../nbs/05_alignment.ipynb #99a2d25b
 def own_rules(config: InputConfig) -> Record:
     """A record of the parser and the variant, if they are a user's."""
     return own_code(RULES, parser=config.parser, variant=config.variant)
+
+
+def sees_reference(config: InputConfig) -> bool:
+    """Whether the graphs are those of a control."""
+    return isinstance(VARIANTS.get(config.variant), Oracle)
 
 
 RULES: Tables = {"parser": PARSERS, "variant": VARIANTS}
@@ -127,7 +135,7 @@ def _padded(arrays: Sequence[np.ndarray], fill: int, *shape: int) -> "torch.Tens
         target[corner] = array
     return torch.from_numpy(stacked)
 
-# %% ../nbs/05_alignment.ipynb #09e0360c
+# %% ../nbs/05_alignment.ipynb #ddec6ae6
 def _length(arrays: Sequence[np.ndarray], multiple: int, most: int | None = None) -> int:
     longest = max(map(len, arrays))
     rounded = math.ceil(longest / multiple) * multiple
@@ -149,6 +157,8 @@ def collate(
         "alignment": _padded([item.alignment for item in items], False, nodes, tokens),
         "adjacency": _padded(links, False, nodes, nodes),
     }
+    if len(edges := [item.edges.numbered() for item in items if item.edges]) == len(items):
+        batch["edges"] = _padded(edges, 0, _length(edges, multiple), 3)
     if all(ids is not None for ids in labels):
         batch["labels"] = batch["summary_ids"] = _padded(labels, -100, _length(labels, multiple, most[1]))
     return batch

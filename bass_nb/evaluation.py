@@ -18,41 +18,39 @@ from .data.corpus import CorpusConfig
 from .data.summary_files import some_of
 from .scoring.baselines import BASELINES, SIZED
 from .scoring.bootstrap import holm, intervals, multi_bootstrap, paired_bootstrap
-from .scoring.documents import REFERENCES, System
+from .scoring.documents import REFERENCES, System, measured_values
 from .scoring.files import score_files
 from .scoring.metrics import METRICS, ROUGES, STYLES
 from .scoring.results import Means, Scored, Scores, SystemScores, Test, possible
 from .scoring.systems import ScoreOptions
+from .scoring.tables import displayed, score_tables
 from .support.errors import BassError
 from .support.formats import versioned
 
-# %% ../nbs/13_evaluation.ipynb #97499e76
-def _metrics(scored: Scored) -> list[str]:
-    """Those that every document has. Only an ablation knows a loss."""
-    names = (*ROUGES, "bertscore", "loss", *METRICS)
-    return [name for name in names if scored and all(row.get(name) is not None for row in scored)]
+# %% ../nbs/13_evaluation.ipynb #7d9d37fb
+def _intervals(values: np.ndarray, seed: int) -> list[list[float]]:
+    seeds, documents, _ = values.shape
+    if documents < 2:
+        return []
+    if seeds == 1:
+        return intervals(values[0], seed).tolist()
+    return [cast(list[float], test["interval"]) for test in multi_bootstrap([values], seed)]
 
 
-def _means(system: System, seed: int) -> Means:
-    metrics, rows = _metrics(system.rows), system.rows
-    values = system.values(metrics)
-    if len(rows) < 2:
-        ends = []
-    elif len(values) == 1:
-        ends = intervals(values[0], seed).tolist()
-    else:
-        ends = [test["interval"] for test in multi_bootstrap([values], seed)]
-    means = dict.fromkeys((*ROUGES, "bertscore")) | {metric: fmean(row[metric] for row in rows) for metric in metrics}
-    return cast(
-        Means,
-        means
-        | {
-            "intervals": {metric: possible(own, metric) for metric, own in zip(metrics, ends, strict=False)},
-            "documents": len(rows),
-        },
-    )
+def _means(system: System, own: Sequence[str], seed: int) -> Means:
+    means, ends, left_out = dict.fromkeys((*ROUGES, "bertscore")), dict[str, list[float]](), dict[str, int]()
+    for metrics, (values,) in measured_values([system], own):
+        documents = values.shape[1]
+        means |= {metric: fmean(map(fmean, column)) for metric, column in zip(metrics, values.T.tolist(), strict=True)}
+        ends |= {
+            metric: possible(found, metric) for metric, found in zip(metrics, _intervals(values, seed), strict=False)
+        }
+        if documents < len(system.rows):
+            left_out |= dict.fromkeys(metrics, len(system.rows) - documents)
+    counts = {"documents": len(system.rows)} | ({"left_out": left_out} if left_out else {})
+    return cast(Means, means | {"intervals": ends} | counts)
 
-# %% ../nbs/13_evaluation.ipynb #14d84758
+# %% ../nbs/13_evaluation.ipynb #07db2193
 def _style(scored: Scored) -> dict[str, float | None]:
     counted = {name: [row[name] for row in scored] for name in STYLES}
     counted |= {name: [row.get("fragments", {}).get(name) for row in scored] for name in ("coverage", "density")}
@@ -60,14 +58,14 @@ def _style(scored: Scored) -> dict[str, float | None]:
     return {name: fmean(values) if values else None for name, values in known.items()}
 
 
-def _described(system: System, seed: int) -> SystemScores:
-    means, finished = _means(system, seed), [row for row in system.rows if row["finished"]]
+def _described(system: System, own: Sequence[str], seed: int) -> SystemScores:
+    means, finished = _means(system, own, seed), [row for row in system.rows if row["finished"]]
     tables = system.trainings.values() or [system.rows]
     found = {
         "name": system.name,
         **means,
         "unfinished": sum(not row["finished"] for rows in tables for row in rows),
-        "finished_only": means if len(finished) == len(system.rows) else _means(System("", finished, {}), seed),
+        "finished_only": means if len(finished) == len(system.rows) else _means(System("", finished, {}), own, seed),
         "style": _style(system.rows),
     }
     if system.trainings:
@@ -93,44 +91,48 @@ def correct(tests: Sequence[Test]) -> None:
     for test in tests:
         test["p_holm"] = None if test["p"] is None else next(corrected)
 
-# %% ../nbs/13_evaluation.ipynb #97a7b9ac
-def _tests(system: System, base: System, seed: int) -> dict[str, Test]:
+# %% ../nbs/13_evaluation.ipynb #a1412aac
+def _tests(system: System, base: System, own: Sequence[str], seed: int) -> dict[str, Test]:
     if unpaired := {a["id"] for a, b in zip(base.rows, system.rows, strict=True) if a["id"] != b["id"]}:
         raise BassError(f"{system.name} has other documents in the place of {some_of(unpaired)}.")
-    metrics = [metric for metric in _metrics(base.rows) if metric in _metrics(system.rows)]
-    ours, theirs = system.values(metrics), base.values(metrics)
-    if len(ours) == len(theirs) == 1:
-        tests = difference(ours[0] - theirs[0], seed)
-    elif list(system.trainings) == list(base.trainings):
-        tests = multi_bootstrap([ours - theirs], seed)
-    else:
-        tests = multi_bootstrap([ours, -theirs], seed)
+    tests: dict[str, Test] = {}
+    for metrics, (ours, theirs) in measured_values([system, base], own):
+        if len(ours) == len(theirs) == 1:
+            found = difference(ours[0] - theirs[0], seed)
+        else:
+            share_seeds = list(system.trainings) == list(base.trainings)
+            found = multi_bootstrap([ours - theirs] if share_seeds else [ours, -theirs], seed)
+        tests.update(zip(metrics, found, strict=True))
     has_one_seed = 1 in (len(system.trainings), len(base.trainings))
-    for metric, test in zip(metrics, tests, strict=True):
+    for metric, test in tests.items():
         test["interval"] = test["interval"] and possible(test["interval"], metric, of_difference=True)
         test["p"] = None if has_one_seed else test["p"]
-    return dict(zip(metrics, tests, strict=True))
+    return tests
 
-
+# %% ../nbs/13_evaluation.ipynb #81dd6a38
 def compare(
-    scored: Mapping[str, Scored], seed: int = 0, trainings: Mapping[str, Mapping[str, Scored]] | None = None
+    scored: Mapping[str, Scored],
+    seed: int = 0,
+    trainings: Mapping[str, Mapping[str, Scored]] | None = None,
+    own_metrics: Sequence[str] | None = None,
 ) -> Scores:
     """The first system's means, and under `others` those of the rest with their differences from it."""
     names = [name for name in scored if name != REFERENCES]
+    own = list(METRICS) if own_metrics is None else own_metrics
     base, *systems = (System(name, scored[name], (trainings or {}).get(name, {})) for name in names)
     others, families = [], defaultdict(list)
     for system in systems:
-        others.append(other := _described(system, seed))
-        other["differences"] = _tests(system, base, seed)
+        others.append(other := _described(system, own, seed))
+        other["differences"] = _tests(system, base, own, seed)
         for metric, test in other["differences"].items():
-            families[system.name in (*BASELINES, *SIZED), metric in METRICS].append(test)
+            families[system.name in (*BASELINES, *SIZED), metric in own].append(test)
     for tests in families.values():
         correct(tests)
     reference_style = _style(scored[REFERENCES]) if REFERENCES in scored else None
-    found = {**_described(base, seed), "reference_style": reference_style, "others": others}
+    found = {**_described(base, own, seed), "reference_style": reference_style, "others": others}
     return cast(Scores, versioned("scores", found))
 
-# %% ../nbs/13_evaluation.ipynb #9af01110
+# %% ../nbs/13_evaluation.ipynb #664178fd
 def score(
     summaries: str | Path | Sequence[str],
     *others: str | Path | Sequence[str],
@@ -145,17 +147,27 @@ def score(
     near_copies: bool = True,
     in_order: bool = False,
     with_training: bool = False,
+    report: str | Path | None = None,
 ) -> Scores:
     """Score a file or a list of summaries, and compare `others` with it.
 
     `references` are a list, or files with one on each line. `data` is the corpus, which supplies missing references,
-    and adds novelty, the baselines and a search for `near_copies`. `per_document` is a JSON Lines file to write.
-    `device` is where BERTScore runs. `in_order` insists that summaries without ids are in their references' order,
-    and `with_training` that documents which the model learnt from be scored.
+    and adds novelty, the baselines and a search for `near_copies`. `per_document` is a JSON Lines file to write, and
+    `report` an HTML page with the documents on which the systems differ most. `device` is where BERTScore and metrics
+    on batches run. `in_order` insists that summaries without ids are in their references' order, and `with_training`
+    that documents which the model learnt from be scored.
     """
     options = ScoreOptions(
-        bertscore, data, corpus, per_document, seed, workers, device, near_copies, in_order, with_training
+        bertscore, data, corpus, per_document, seed, workers, device, near_copies, in_order, with_training, report
     )
-    scored, facts, trainings = score_files([summaries, *others], references, options)
+    found = score_files([summaries, *others], references, options)
+    trainings = found.trainings
     is_one_model = len(trainings) > 1 and len({model for own in trainings.values() for model in own}) == 1
-    return cast(Scores, {**compare(scored, seed, None if is_one_model else trainings), **facts})
+    scores = displayed(
+        cast(Scores, {**compare(found.scored, seed, None if is_one_model else trainings), **found.facts}), score_tables
+    )
+    if report:
+        from bass_nb.display.comparison import report_on_files  # matplotlib is slow to load
+
+        report_on_files(Path(report), scores, found)
+    return scores

@@ -20,6 +20,7 @@ from .attention import Source, propagation_matrix
 from .layers import BassConfig, DecoderLayer, GraphLayer, make_layers
 from .models import seq2seq
 from .models.families import family_of
+from .models.long_inputs import in_windows, node_means
 from .support.errors import BassError
 from .support.formats import check_version
 
@@ -62,7 +63,7 @@ class DecoderOutput(nn.Module):
     def forward(self, states: Tensor, embeddings: Tensor) -> Tensor:
         return F.linear(self.transform(states), embeddings, self.bias)
 
-# %% ../nbs/08_model.ipynb #ed2ba732
+# %% ../nbs/08_model.ipynb #c5261601
 def _run(layer: Callable[..., Tensor], recompute: bool, *inputs: object) -> Tensor:
     return checkpoint(layer, *inputs, use_reentrant=False) if recompute else layer(*inputs)
 
@@ -75,42 +76,32 @@ class GraphEncoder(nn.Module):
         self.config = config
         self.layers = make_layers(config, GraphLayer, config.graph_layer, config.graph_layers)
 
-    def forward(self, text: Source, alignment: Tensor | None, adjacency: Tensor | None, recompute: bool) -> Source:
+    def forward(
+        self, text: Source, alignment: Tensor | None, adjacency: Tensor | None, edges: Tensor | None, recompute: bool
+    ) -> Source:
         config = self.config
         if config.graph == "tokens":
-            return Source(self._layers(text.states, text.mask, recompute), text.mask)
+            return Source(self._layers(text.states, text.mask, None, recompute), text.mask)
         if alignment is None or adjacency is None:
             raise BassError("BASS needs a graph: pass `alignment` and `adjacency`, as `collate` gives them.")
         adjacency = adjacency.bool()
-        means = (alignment / alignment.sum(-1, keepdim=True).clamp(min=1)).to(text.states.dtype)
         itself = torch.eye(adjacency.shape[-1], dtype=torch.bool, device=adjacency.device)
-        nodes = self._layers(means @ text.states, (adjacency | itself)[:, None], recompute)
+        nodes = self._layers(node_means(alignment, text.states), (adjacency | itself)[:, None], edges, recompute)
         P = propagation_matrix(adjacency, config.omega, config.propagation_steps, config.propagation).to(nodes.dtype)
         row_sums = P.sum(-1, keepdim=True) if config.propagation == "diagonal" else None
         return Source(nodes, adjacency.any(-1)[:, None, None], P @ nodes, row_sums)
 
-    def _layers(self, nodes: Tensor, mask: Tensor | None, recompute: bool) -> Tensor:
+    def _layers(self, nodes: Tensor, mask: Tensor | None, edges: Tensor | None, recompute: bool) -> Tensor:
         for layer in self.layers:
-            nodes = _run(layer, recompute, nodes, mask)
+            nodes = _run(layer, recompute, nodes, mask, edges)
         return nodes
-
-# %% ../nbs/08_model.ipynb #c013
-def _in_windows(encoder: nn.Module, input_ids: Tensor, lengths: list[int], window: int) -> Tensor:
-    documents = []
-    for ids, length in zip(input_ids, lengths, strict=True):
-        start, inner, end = ids[:1], ids[1 : length - 1], ids[length - 1 : length]
-        windows = (torch.cat([start, part, end])[None] for part in inner.split(window - 2))
-        encoded = [encoder(input_ids=part).last_hidden_state[0] for part in windows]
-        states = torch.cat([encoded[0][:1], *(part[1:-1] for part in encoded), encoded[-1][-1:]])
-        documents.append(F.pad(states, (0, 0, 0, len(ids) - length)))
-    return torch.stack(documents)
 
 # %% ../nbs/08_model.ipynb #c015
 def _loss(logits: Tensor, labels: Tensor, smoothing: float, tokens: Tensor | None) -> Tensor:
     total = F.cross_entropy(logits.flatten(0, 1).float(), labels.flatten(), reduction="sum", label_smoothing=smoothing)
     return total / ((labels != -100).sum() if tokens is None else tokens)
 
-# %% ../nbs/08_model.ipynb #f2a641d3
+# %% ../nbs/08_model.ipynb #f66d0910
 class Bass(seq2seq.GeneratingModel):
     """A text encoder, an optional graph encoder, and a decoder that reads both."""
 
@@ -133,6 +124,7 @@ class Bass(seq2seq.GeneratingModel):
         attention_mask: Tensor | None = None,
         alignment: Tensor | None = None,
         adjacency: Tensor | None = None,
+        edges: Tensor | None = None,
     ) -> tuple[Source, Source | None]:
         """The text and the graph, as the decoder attends to them."""
         if input_ids.shape[1] > self.config.max_input_tokens:
@@ -140,12 +132,12 @@ class Bass(seq2seq.GeneratingModel):
         mask = None if attention_mask is None or attention_mask.all() else attention_mask.bool()
         if 0 < self.config.window < input_ids.shape[1]:
             lengths = [input_ids.shape[1]] * len(input_ids) if mask is None else mask.sum(1).tolist()
-            states = _in_windows(self.text_encoder, input_ids, lengths, self.config.window)
+            states = in_windows(self.text_encoder, input_ids, lengths, self.config.window, self.config.pad_token_id)
         else:
             states = self.text_encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
         text = Source(states, None if mask is None else mask[:, None, None])
         recompute = self.gradient_checkpointing and self.training
-        return text, self.graph_encoder(text, alignment, adjacency, recompute) if self.graph_encoder else None
+        return text, self.graph_encoder(text, alignment, adjacency, edges, recompute) if self.graph_encoder else None
 
     def layers(self) -> list[DecoderLayer]:
         """The decoder's layers."""

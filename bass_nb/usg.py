@@ -7,7 +7,7 @@ __all__ = ['VARIANTS', 'Labels', 'dependents_labelled', 'remove_punctuation', 'm
            'delete_function_words', 'rules_bottom_up', 'unify_chains', 'unify_equal_text', 'cut_mentions',
            'rules_top_down', 'unify_kept_mentions', 'Variant', 'SemanticGraph', 'build_graph']
 
-# %% ../nbs/03_usg.ipynb #c005
+# %% ../nbs/03_usg.ipynb #afef9568
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -18,7 +18,7 @@ import networkx as nx
 
 from .parsers.annotation import Parse
 from .parsers.entities import whole_input
-from .parsers.outside_graphs import checked_graph
+from .parsers.outside_graphs import Oracle, checked_graph
 from .phrase_graph import Phrase, PhraseGraph
 from .support.errors import check_name
 
@@ -249,22 +249,25 @@ def _add_chunk(result: SemanticGraph, graph: PhraseGraph, earlier: dict[str, int
             if {"label": label} not in existing.values():
                 result.add_edge(head, number[dependent], label=label)
 
-# %% ../nbs/03_usg.ipynb #c062
-def build_graph(parsed: Parse, variant: str = "ppr", unify: str = "chunk", phrases: str = "all") -> SemanticGraph:
+# %% ../nbs/03_usg.ipynb #e3154c41
+def build_graph(
+    parsed: Parse, variant: str = "ppr", unify: str = "chunk", phrases: str = "all", reference: str | None = None
+) -> SemanticGraph:
     """The Unified Semantic Graph of a parse. Nodes are numbered from 0 in reading order.
 
     `variant` is "ppr", "src", "ud2", "entity", or a name that you added to `VARIANTS`.
-    `unify` is "chunk", "document" or "all". `phrases` is "all" or "first".
+    `unify` is "chunk", "document" or "all". `phrases` is "all" or "first". Only an `Oracle` reads the `reference`.
     """
     check_name("variant", variant, VARIANTS)
     check_name("reach for unify", unify, ("chunk", "document", "all"))
     check_name("choice of phrases", phrases, ("all", "first"))
     recipe = VARIANTS[variant]
     result = SemanticGraph(text=parsed.text, parser=parsed.parser, variant=variant)
-    result._rebuild = partial(build_graph, parsed, unify=unify, phrases=phrases)
+    result._rebuild = partial(build_graph, parsed, unify=unify, phrases=phrases, reference=reference)
     nodes_by_text: dict[int, dict[str, int]] = defaultdict(dict)  # for each stretch within which phrases are unified
     if callable(recipe):  # a user's function from a parse to a graph
-        result.update(checked_graph(recipe(parsed), parsed.text))
+        made = recipe(parsed, reference) if isinstance(recipe, Oracle) else recipe(parsed)
+        result.update(checked_graph(made, parsed.text))
     else:
         for position, chunk in enumerate([whole_input(parsed)] if recipe.whole else parsed.chunks):
             graph = PhraseGraph(parsed.text, chunk)

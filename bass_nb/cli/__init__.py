@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #bd461aed
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #69dd2bb3
 import io
 import json
 import logging
@@ -29,6 +29,7 @@ from bass_nb.cli.options import (
     Device,
     Format,
     ListsAre,
+    Metrics,
     Modules,
     Out,
     Retry,
@@ -55,7 +56,7 @@ def _bass(version: Annotated[bool, Option("--version", help="Show the version an
         print(f"bass_nb {__version__}")
         raise typer.Exit
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #30f3c6c3
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #315f7251
 @app.command("run")
 def _run(
     config: Config,
@@ -72,6 +73,7 @@ def _run(
     lists: ListsAre = None,
     device: Device = None,
     modules: Modules = None,
+    metrics: Metrics = None,
 ) -> None:
     """Prepare, train, summarize and score."""
     from bass_nb.data.summary_files import read_summaries
@@ -212,7 +214,7 @@ def _prepare(
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #94ed09d6
 app.command("summarize")(summarize_command)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #02b3aa7c
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #826907b1
 @app.command("score")
 def _score(
     files: Annotated[
@@ -241,7 +243,11 @@ def _score(
     ] = True,
     in_order: Annotated[bool, Option("--in-order", help="Score lines that seem to be in another order.")] = False,
     with_training: Annotated[bool, Option("--with-training", help="Score the model's training documents too.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Write a page that shows where they differ.")
+    ] = None,
     modules: Modules = None,
+    metrics: Metrics = None,
 ) -> None:
     """Score summaries, with intervals, and compare systems."""
     from bass_nb.evaluation import score
@@ -264,6 +270,7 @@ def _score(
         near_copies=near_copies,
         in_order=in_order,
         with_training=with_training,
+        report=report,
     )
     print(format_scores(scores, form))
 
@@ -306,7 +313,7 @@ def _audit(
 
             plot_audit(found, each).save(plot)
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #8903de06
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #916bcae2
 @app.command("ablate")
 def _ablate(
     config: Annotated[str, Argument(metavar="FILE.toml", help="A preset, and the arms to compare.")],
@@ -324,6 +331,7 @@ def _ablate(
     jobs: Annotated[int, Option(min=1, help="How many runs to train at once.")] = 1,
     device: Device = None,
     modules: Modules = None,
+    metrics: Metrics = None,
 ) -> None:
     """Train several systems alike, with several seeds, and compare them."""
     from bass_nb.runs.ablation import ablate

@@ -19,12 +19,19 @@ if TYPE_CHECKING:
     from bass_nb.data.corpus import CorpusConfig
     from bass_nb.runs.presets import Experiment
 
-# %% ../../nbs/toolkit/cli/3_options.ipynb #9ac7720e
+# %% ../../nbs/toolkit/cli/3_options.ipynb #3716cbb1
 def _import_all(names: list[str] | None) -> None:
     from bass_nb.models.own_code import import_own
 
     for name in names or ():
         import_own(name)
+
+
+def _add_metrics(names: list[str] | None) -> None:
+    for name in names or ():
+        from bass_nb.scoring.faithfulness import add_metric
+
+        add_metric(name)
 
 
 _log = logging.getLogger(__name__)
@@ -49,6 +56,10 @@ Device = Annotated[str | None, Option(help="cpu, cuda or mps. Default: a GPU if 
 Modules = Annotated[
     list[str] | None,
     Option("--module", metavar="FILE.py", callback=_import_all, help="Import your own variants, parsers or metrics."),
+]
+Metrics = Annotated[
+    list[str] | None,
+    Option("--metric", callback=_add_metrics, help="Also measure faithfulness: names, entailment or entailment:MODEL."),
 ]
 AsJson = Annotated[bool, Option("--json", help="The same as --format json.")]
 Format = Annotated[str, Option("--format", help="text, markdown, latex or json.")]

@@ -9,7 +9,7 @@ __all__ = []
 import re
 import unicodedata
 
-from .cleaning import dictionary
+from .cleaning import dictionary, plain_words
 from ..support.errors import BassError
 from ..support.progress import warn_once
 
@@ -62,3 +62,16 @@ def warn_if_cased(text: str) -> None:
             "Warning: this text has capitals, and the study used the lower-cased BigPatent 1.0. "
             "Scores will not compare with its Table 2: the cased version 2 scores far higher."
         )
+
+# %% ../../nbs/toolkit/data/2b_language.ipynb #102cea50
+FUNCTION_WORDS = frozenset(
+    """a an the this that these those each every any some all both such other another no not and or but if as than
+    then so also of in on at to for from by with into over under between through about i you he she it we they me him
+    her us them my your his its our their who whom whose which what when where there is are was were be been being am
+    has have had do does did can could may might will would shall should must s""".split()  # noqa: SIM905
+)
+
+
+def content_words(text: str) -> list[str]:
+    """A text's plain words, without articles, pronouns, auxiliaries and the like."""
+    return [word for word in plain_words(text) if word not in FUNCTION_WORDS]

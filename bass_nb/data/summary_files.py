@@ -28,12 +28,13 @@ from bass_nb.data.records import (
 from ..support.errors import BassError
 from ..support.formats import Record
 
-# %% ../../nbs/toolkit/data/6_summary_files.ipynb #9f0d320a
+# %% ../../nbs/toolkit/data/6_summary_files.ipynb #18d73b56
 @dataclass(frozen=True)
 class SummaryRow:
     """A summary and its reference, or its first. `data` names the corpus, and `decoded_with` the model and settings.
 
-    `weights` stands for a model that `bass_nb` trained, and `trained_on` says whether it learnt from this document.
+    `weights` stands for a model that `bass_nb` trained, `trained_on` says whether it learnt from this document,
+    and `sees_reference` whether it is a control.
     """
 
     id: str | None
@@ -45,6 +46,7 @@ class SummaryRow:
     decoded_with: str | None = field(default=None, compare=False, repr=False)
     weights: str | None = field(default=None, compare=False, repr=False)
     trained_on: bool = field(default=False, compare=False, repr=False)
+    sees_reference: bool = field(default=False, compare=False, repr=False)
 
     @property
     def references(self) -> tuple[str, ...]:
@@ -56,7 +58,7 @@ def reference_row(document: Document) -> SummaryRow:
     """A document's references, with no summary to score yet."""
     return SummaryRow(document.id, "", str(document.summary), other_references=document.other_summaries)
 
-# %% ../../nbs/toolkit/data/6_summary_files.ipynb #d839ca2b
+# %% ../../nbs/toolkit/data/6_summary_files.ipynb #c43e41c1
 def _clean_texts(texts: Sequence[str]) -> list[str]:
     if not all(map(is_utf8, texts)):
         raise ValueError(NOT_UTF8)
@@ -86,10 +88,10 @@ def _row(record: Record | str, columns: CorpusConfig, need_references: bool, whe
     if not first and need_references:
         raise ValueError("there is no reference, as text. Add that column, or give the corpus with --data")
 
-    keys = (id_column, "data", "decoded_with", "weights", "finished", "trained_on")
+    keys = (id_column, "data", "decoded_with", "weights", "finished", "trained_on", "sees_reference")
     if nested := [key for key in keys if isinstance(column(cells, key), list | dict)]:
         raise ValueError(f"'{nested[0]}' holds {type(cells[nested[0]]).__name__}, not text")
-    name, data, stamp, weights, finished, trained_on = (str(cells.get(key, "")).strip() for key in keys)
+    name, data, stamp, weights, finished, trained_on, control = (str(cells.get(key, "")).strip() for key in keys)
     if not is_utf8(name + data):  # these too are written out again
         raise ValueError(NOT_UTF8)
     is_finished, is_trained_on = _flag(finished, "finished", True), _flag(trained_on, "trained_on", False)
@@ -103,6 +105,7 @@ def _row(record: Record | str, columns: CorpusConfig, need_references: bool, whe
         stamp or None,
         weights or None,
         is_trained_on,
+        _flag(control, "sees_reference", False),
     )
 
 # %% ../../nbs/toolkit/data/6_summary_files.ipynb #c008

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Explanation', 'explain']
 
-# %% ../../nbs/toolkit/display/3_explanation.ipynb #c003
-import re
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #2e2ed0b1
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -20,9 +19,11 @@ from ..alignment import ModelInput, Reader, collate
 from ..attention import Attention, KeysValues, Source
 from ..data.cleaning import CLEANINGS
 from ..data.corpus import Document, Fault
+from .plots import Plot
 from ..model import Bass
 from ..parsers.annotation import Parse
 from ..parsers.universal import from_conllu
+from ..scoring.selection import gaps_in
 from ..summarizer import Summarizer, Summary, as_summary, hypotheses
 from ..support.errors import BassError
 from ..usg import SemanticGraph
@@ -57,7 +58,7 @@ def _word_places(tokens: list[int], tokenizer: PreTrainedTokenizerBase) -> list[
             words[-1].append(place)
     return words
 
-# %% ../../nbs/toolkit/display/3_explanation.ipynb #c009
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #014bee9c
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """`before` and `after` have a row for each of `words` and a column for each of `nodes`; None is the supernode."""
@@ -70,6 +71,25 @@ class Explanation:
     after: np.ndarray
     words_read: int | None = None
     gaps: Sequence[int] = ()  # the places in the graph's text at which some of the document was left out
+
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        return _heat_map(self)._repr_png_()
+
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #7918d7ff
+def _heat_map(found: Explanation, most_words: int = 40, most_nodes: int = 16) -> Plot:
+    weights = found.after[:most_words]
+    columns = np.sort(np.argsort(-weights.max(0, initial=0))[:most_nodes])
+    names = ["supernode" if node is None else found.graph.nodes[node]["text"] for node in found.nodes]
+    plot = Plot(figsize=(3.2 + 0.15 * max(len(weights), 10), 1.4 + 0.19 * len(columns)), layout="constrained")
+    axes = plot.add_subplot()
+    if len(weights):
+        top = max(weights.max(), min(4 / len(names), 1))  # so that even attention looks pale
+        plot.colorbar(axes.imshow(weights[:, columns].T, "Oranges", aspect="auto", vmin=0, vmax=top), label="attention")
+    axes.set_xticks(
+        range(len(weights)), [word[:20] for word in found.words[:most_words]], rotation=90, size=8, parse_math=False
+    )
+    axes.set_yticks(range(len(columns)), [names[column][:30] for column in columns], size=8, parse_math=False)
+    return plot
 
 # %% ../../nbs/toolkit/display/3_explanation.ipynb #c011
 def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
@@ -85,17 +105,7 @@ def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
         raise BassError(str(Fault(document.source, parsed.failures[0])))
     return parsed
 
-# %% ../../nbs/toolkit/display/3_explanation.ipynb #8b7cad27
-def _gaps(read: str, whole: str) -> list[int]:
-    gaps, position = [], 0
-    for stretch in re.finditer(r"\S(?:.*\S)?", read):
-        start = max(whole.find(stretch[0], position), position)
-        if whole[position:start].strip():
-            gaps.append(stretch.start())
-        position = start + len(stretch[0])
-    return [*gaps, len(read)] if whole[position:].strip() else gaps
-
-# %% ../../nbs/toolkit/display/3_explanation.ipynb #710b4d87
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #41a02ada
 def explain(summarizer: Summarizer, document: str | Document | Parse, **search: object) -> Explanation:
     """Summarize one document, and keep each word's attention over the nodes that the model read."""
     model, reader, tokenizer = summarizer.model, summarizer.reader, summarizer.tokenizer
@@ -118,5 +128,5 @@ def explain(summarizer: Summarizer, document: str | Document | Parse, **search: 
         before,
         after,
         summarizer.words_read(item),
-        () if isinstance(document, Parse) or getattr(document, "conllu", None) else _gaps(parsed.text, whole),
+        () if isinstance(document, Parse) or getattr(document, "conllu", None) else gaps_in(parsed.text, whole),
     )

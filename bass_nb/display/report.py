@@ -10,7 +10,7 @@ import base64
 import io
 import json
 from collections.abc import Sequence
-from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 
 import jinja2
@@ -19,6 +19,7 @@ import networkx as nx
 from ..data.summary_files import SummaryRow
 from .plots import BLUE, ORANGE, Plot, plot_graph
 from ..scoring.results import Scores
+from ..scoring.selection import gaps_in
 from ..scoring.tables import score_tables
 from ..support.storage import atomically
 
@@ -35,12 +36,26 @@ def plot_losses(losses: Sequence[dict[str, float]]) -> Plot:
     plot.legend(frameon=False, loc="outside upper left", ncols=2)
     return plot
 
-# %% ../../nbs/toolkit/display/5_report.ipynb #64961a86
-def _embedded(plot: Plot) -> str:
+# %% ../../nbs/toolkit/display/5_report.ipynb #9ee78b47
+def embedded(plot: Plot) -> str:
+    """A figure, as the address of an image."""
     plot.save(image := io.BytesIO(), "svg")
     return "data:image/svg+xml;base64," + base64.b64encode(image.getvalue()).decode()
 
 
+def generator(template: str) -> str:
+    """What a page says of its origin, by which we know it again."""
+    return f"bass_nb {template}"
+
+
+def write_page(path: Path, template: str, scores: Scores, **parts: object) -> None:
+    """Fill one of our templates."""
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("bass_nb.display", "static"), autoescape=True)
+    parts |= {"scores": scores, "settings": json.dumps(scores["settings"], indent=2), "generator": generator(template)}
+    with atomically(path) as partial:
+        partial.write_text(templates.get_template(f"{template}.html").render(parts), encoding="utf-8")
+
+# %% ../../nbs/toolkit/display/5_report.ipynb #01ee3ab2
 def write_report(
     path: Path,
     title: str,
@@ -48,18 +63,20 @@ def write_report(
     losses: Sequence[dict[str, float]],
     summaries: Sequence[SummaryRow],
     graph: nx.MultiDiGraph | None = None,
+    whole: str = "",
 ) -> None:
-    """Write the page. `graph` is that of the first summary's document."""
-    template = files("bass_nb.display").joinpath("static/report.html").read_text("utf-8")
-    page = jinja2.Template(template, autoescape=True).render(
+    """Write a run's page. `graph` is of the first summary's document, whose text is `whole`."""
+    read = graph.graph["text"] if graph else ""
+    gaps = gaps_in(read, whole)
+    write_page(
+        path,
+        "report",
+        scores,
         title=title,
-        scores=scores,
         tables=score_tables(scores).values(),
-        curve=_embedded(plot_losses(losses)) if losses else None,
+        curve=embedded(plot_losses(losses)) if losses else None,
         summaries=summaries,
-        graph=_embedded(plot_graph(graph)) if graph else None,
-        passage=graph.graph["text"] if graph else None,
-        settings=json.dumps(scores["settings"], indent=2),
+        graph=embedded(plot_graph(graph)) if graph else None,
+        passage=" […] ".join(read[start:end].strip() for start, end in pairwise([0, *gaps, len(read)])).strip(),
+        gaps=gaps,
     )
-    with atomically(path) as partial:
-        partial.write_text(page, encoding="utf-8")

@@ -104,8 +104,8 @@ def _described(value: object, within: tuple[int, ...] = ()) -> object:
         return inner((type(value), *getattr(value, "__dict__", {}).items()))
     return getattr(value, "__qualname__", type(value).__qualname__)
 
-# %% ../../nbs/toolkit/models/09_own_code.ipynb #e07851ee
-_BUILT_IN = {"ppr", "src", "ud2", "entity", "fast", "paper", "spacy", "stanza", "stanza-coref", "none"}
+# %% ../../nbs/toolkit/models/09_own_code.ipynb #0ae90947
+_BUILT_IN = {"ppr", "src", "ud2", "entity", "fast", "paper", "spacy", "stanza", "stanza-coref", "none", "relational"}
 
 
 Tables = Mapping[str, dict[str, Any]]  # for each kind of extension, its definitions by name
@@ -118,7 +118,7 @@ def own_code(tables: Tables, **names: str) -> dict[str, Record]:
         if (value := tables[kind].get(name)) is None:
             continue
         homes = (
-            getattr(getattr(part, "func", part), "__module__", "")
+            getattr(getattr(part, "func", getattr(part, "build", part)), "__module__", "")
             for part in ([value] if callable(value) else value.steps)
         )
         foreign = [home for home in homes if not str(home).startswith("bass_nb")]

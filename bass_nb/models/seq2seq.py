@@ -103,10 +103,10 @@ def _recording(
                 hooks.enter_context(layer.register_forward_hook(note_states))
         yield found
 
-# %% ../../nbs/toolkit/models/04_seq2seq.ipynb #fb348730
+# %% ../../nbs/toolkit/models/04_seq2seq.ipynb #a86e34c4
 @contextmanager
 def _asking(encoder: PreTrainedModel, **wanted: bool | None) -> Iterator[list[ModelOutput]]:
-    """The text encoder's outputs, one for each window, with what is `wanted` in them."""
+    """The text encoder's outputs, one for each call, with what is `wanted` in them."""
     outputs: list[ModelOutput] = []
     with ExitStack() as undo:
         if wanted["output_attentions"]:
@@ -118,7 +118,7 @@ def _asking(encoder: PreTrainedModel, **wanted: bool | None) -> Iterator[list[Mo
             undo.enter_context(encoder.register_forward_hook(lambda _, given, output: outputs.append(output)))
         yield outputs
 
-# %% ../../nbs/toolkit/models/04_seq2seq.ipynb #45645748
+# %% ../../nbs/toolkit/models/04_seq2seq.ipynb #43d05f6a
 class _Encoder(nn.Module):
     """Both encoders as the one module that `generate` calls."""
 
@@ -132,6 +132,7 @@ class _Encoder(nn.Module):
         attention_mask: Tensor | None = None,
         alignment: Tensor | None = None,
         adjacency: Tensor | None = None,
+        edges: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         return_dict: bool = True,
@@ -140,8 +141,8 @@ class _Encoder(nn.Module):
         wanted = {"output_attentions": output_attentions, "output_hidden_states": output_hidden_states}
         graph_layers = model.graph_encoder.layers if model.graph_encoder else ()
         with _asking(model.text_encoder, **wanted) as windows, _recording(graph_layers, output_attentions) as found:
-            text, graph = model.encode(input_ids, attention_mask, alignment, adjacency)
-        whole = windows[0] if len(windows) == 1 else {}
+            text, graph = model.encode(input_ids, attention_mask, alignment, adjacency, edges)
+        whole = windows[0] if len(windows) == 1 and windows[0][0].shape == text.states.shape else {}
         extras = whole.get("hidden_states"), whole.get("attentions"), found.get("graph_encoder_attentions")
         return Encoded(text.states, text.mask, *(graph or [None] * 4), *extras)
 
@@ -212,7 +213,7 @@ class GeneratingModel(PreTrainedModel, GenerationMixin):
             "vocab_size": size
         }
 
-# %% ../../nbs/toolkit/models/04_seq2seq.ipynb #79f72ff9
+# %% ../../nbs/toolkit/models/04_seq2seq.ipynb #e5e02bfc
 def forward(
     model: EncoderDecoder,
     input_ids: Tensor | None = None,
@@ -230,6 +231,7 @@ def forward(
     return_dict: bool | None = None,
     decoder_attention_mask: Tensor | None = None,
     summary_ids: Tensor | None = None,
+    edges: Tensor | None = None,
     **unsupported: object,
 ) -> BassOutput | tuple[object, ...]:
     """Logits for each position of the summary and, given `labels`, the loss."""
@@ -240,7 +242,7 @@ def forward(
     if ids is None:
         raise BassError("Pass `labels` or `decoder_input_ids`.")
     wanted = output_attentions, output_hidden_states
-    encoded = encoder_outputs or _Encoder(model)(input_ids, attention_mask, alignment, adjacency, *wanted)
+    encoded = encoder_outputs or _Encoder(model)(input_ids, attention_mask, alignment, adjacency, edges, *wanted)
     cache = DynamicCache() if use_cache and cache is None else cache
     with _recording(model.layers(), *wanted) as found:
         if cache is None and not output_attentions:

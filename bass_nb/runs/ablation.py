@@ -19,22 +19,24 @@ from pathlib import Path
 import loky
 import torch
 
-from ..alignment import RULES, own_rules
+from ..alignment import RULES, own_rules, sees_reference
 from ..data.corpus import SPLITS
 from ..data.sources import check_outside, input_fingerprint
 from ..data.summary_files import reference_row
 from ..layers import LAYERS, own_layers
 from ..models.families import FAMILIES
-from ..models.own_code import Tables, own_code
+from ..models.own_code import Tables
 from .ablation_results import read_ablation
+from .comparison_report import check_report, report_on_comparison
 from .comparisons import Comparison, Run, load_comparison
 from .curves import Curve
 from .dataset import PreparedDataset
 from .distinct import check_distinct
 from .evaluating import evaluate, model_to_test, stored_sources
-from .experiment import check_one_process, check_trainable, train
+from .experiment import check_metrics, check_one_process, check_trainable, train
 from .presets import Experiment, with_values
 from .probes import probe
+from .rescoring import check_rescorable, metric_code, outdated_metrics, rescored
 from .run_folder import binding_settings, check_resumable
 from .shared_data import SharedDatasets
 from ..scoring.bertscore import load_scorer
@@ -43,7 +45,7 @@ from ..scoring.metrics import METRICS
 from ..scoring.near_copies import family_halves, near_copy_share, search_training
 from ..scoring.results import ComparisonScores, Scored
 from ..scoring.systems import score_settings
-from ..support.devices import choose_device
+from ..support.devices import choose_device, one_gpu_each
 from ..support.errors import BassError, check_name
 from ..support.formats import Record, read_plan_of_runs, read_versioned, versioned
 from ..support.jobs import Job, JobRecord
@@ -92,14 +94,16 @@ def _check_documents(ablation: _Ablation, run: Run, dataset: PreparedDataset, so
     if not ids.keys() <= known.keys():
         ablation.write("documents", {"data": dataset.counts["data"], "source": source, "ids": known | ids})
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #2fe09ba8
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #641552a2
 def _record_baselines(ablation: _Ablation, dataset: PreparedDataset) -> None:
     documents = sorted(dataset.split("test", with_summaries=True).documents(), key=lambda document: document.id)
     ids, rows = [own.id for own in documents], list(map(reference_row, documents))
     texts, training = stored_sources(dataset, ids)
     nearest = search_training(texts, training, ablation.workers, all_copies=True)
-    scored = score_documents(rows, {}, texts, ablation.bertscore, workers=ablation.workers, nearest=nearest)
+    device = ablation.comparison.recipe.training.device
+    scored = score_documents(rows, {}, texts, ablation.bertscore, True, ablation.workers, device, nearest)
     record = {
+        "own_code": metric_code(),
         "systems": _compact(scored),
         "baseline_words": median_words(row.reference for row in rows),
         "near_copies": near_copy_share(nearest),
@@ -108,12 +112,7 @@ def _record_baselines(ablation: _Ablation, dataset: PreparedDataset) -> None:
     }
     ablation.write("baselines", record)
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #4e3d92d5
-def _metric_code() -> Record:
-    names = {f"metric {name}": name for name in METRICS}
-    return own_code(dict.fromkeys(names, METRICS), **names)
-
-
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #acaec610
 def _definition(run: Run) -> Record:
     rules = own_rules(run.experiment.input) if run.experiment.model.reads_graph else {}
     rules |= own_layers(run.experiment.model.decoder_layer, run.experiment.model.graph_layer)
@@ -130,12 +129,9 @@ def _check_unchanged(ablation: _Ablation, run: Run) -> None:
     )
     record = JobRecord("results", path, Path(run.name), remedy=remedy)
     record.check(_definition(run) | {"settings": binding_settings(run.experiment)})
-    scoring = replace(record, made="scored with", remedy=f"Delete {path} to score its summaries again.")
-    scoring.check({"own_code": _metric_code()})
-    if unscored := _metric_code().keys() - record.read()["own_code"].keys():
-        raise BassError(f"{run.name} was scored with no {min(unscored)}. {scoring.remedy}")
+    check_rescorable(record.read(), ablation.out / run.name)
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #645c7313
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #e2391612
 @contextmanager
 def _timed(minutes: dict[str, float], stage: str) -> Iterator[None]:
     start = time.monotonic()
@@ -174,7 +170,9 @@ def _train_and_record(ablation: _Ablation, task: tuple[Run, Path]) -> None:
     )
     was_resumed, minutes = (folder / "run.json").exists() or (folder / "summaries.jsonl").exists(), dict[str, float]()
     record = _definition(run) | {"settings": asdict(experiment)} | _machine(experiment, ablation.bertscore)
-    record["own_code"] |= _metric_code()
+    record["own_code"] |= metric_code()
+    if experiment.model.reads_graph and sees_reference(experiment.input):
+        record["sees_reference"] = True
     if not run.weights:
         families = ablation.read("baselines")["families"] if run.withhold else []
         leave_out = {name for family in families if family["half"] == run.withhold for name in family["train"]}
@@ -192,7 +190,7 @@ def _train_and_record(ablation: _Ablation, task: tuple[Run, Path]) -> None:
     ablation.write(run.name, record | {"minutes": {} if was_resumed else minutes})
     shutil.rmtree(folder / "checkpoints", ignore_errors=True)  # gone already, if the arm ran before
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #f9e119bc
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #66644936
 _REGISTRIES: Tables = {**RULES, "metric": METRICS, "layer": LAYERS, "family": FAMILIES}
 
 
@@ -207,14 +205,20 @@ def _run_all(ablation: _Ablation, tasks: Sequence[tuple[Run, Path]], jobs: int) 
     for wave in ([task for task in tasks if not task[0].weights], [task for task in tasks if task[0].weights]):
         at_once = max(min(jobs, len(wave)), 1)
         shared = partial(_in_a_worker, ablation, max(loky.cpu_count() // at_once, 1), _REGISTRIES)
-        for (run, _), _ in in_workers(shared if at_once > 1 else partial(_train_and_record, ablation), wave, at_once):
+        work = shared if at_once > 1 else partial(_train_and_record, ablation)
+        for (run, _), _ in in_workers(work, wave, at_once, one_gpu_each(at_once)):
             _log.info(f"Recorded {run.name}")
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #ba597b9b
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #3fdfa139
 def _results_job(results: Path, option: str) -> Job:
     begun = ("documents.json", "baselines.json", "*-seed-*.json")
     record = JobRecord("results", results / "recipe.json", results, begun, remedy=f"Use the same, or another {option}.")
     return Job(record, results / ".lock", writes=("*.json",))
+
+
+def _add_metrics(ablation: _Ablation, run: Run, dataset: PreparedDataset) -> None:
+    record = rescored(ablation.read(run.name), ablation.out / run.name, dataset, run.experiment.training.device)
+    ablation.write(run.name, record | {"documents": _compact(record["documents"])})
 
 
 def _unrecorded(ablation: _Ablation, runs: Sequence[Run], only: Sequence[str] | None) -> list[Run]:
@@ -245,7 +249,7 @@ def _prepared(ablation: _Ablation, runs: Sequence[Run], shared: SharedDatasets, 
     check_distinct(runs, runs, folders)
     return folders
 
-# %% ../../nbs/toolkit/runs/12_ablation.ipynb #d8120882
+# %% ../../nbs/toolkit/runs/12_ablation.ipynb #d2f6c9b0
 def ablate(
     config: str | Path | Comparison,
     data: str | Path | None = None,
@@ -273,6 +277,7 @@ def ablate(
     )
     ablation = _Ablation(comparison, out, records, bool(bertscore), workers)
     check_one_process()
+    check_report(out)
     for folder in (out, records):
         check_outside(folder, data)
     recipe = binding_settings(comparison.recipe)
@@ -288,22 +293,30 @@ def ablate(
         ]
         to_run = _unrecorded(ablation, runs, only)
         wants_baselines = not only or "baselines" in only or any(run.withhold for run in to_run)
-        needs_baselines = wants_baselines and not ablation.record("baselines").exists()
+        baselines = ablation.read("baselines")
+        needs_baselines = bool(outdated_metrics(baselines)) if baselines else wants_baselines
+        to_score = (
+            [run for run in runs if (own := ablation.read(run.name)) and outdated_metrics(own)] if METRICS else []
+        )
         if not recorded:
             job.record.write(recipe, keeping={})
         plan = {"runs": {run.name: run.arm for run in runs}, "arms": list(comparison.arms), "names": names}
         ablation.write("comparison", plan | {"reference": comparison.reference})
-        if to_run or needs_baselines or not recorded.get("input_fingerprint"):
+        if to_run or to_score or needs_baselines or not recorded.get("input_fingerprint"):
             if out.resolve() != records.resolve():
                 locks.enter_context(only_writer(out / ".lock", out))
             if ablation.bertscore:
                 load_scorer()  # a failed download should not wait until after the training
             shared = SharedDatasets([run.experiment for run in runs], data, out / "datasets", skip_bad, workers)
-            datasets = _prepared(
-                ablation, [runs[0], *to_run] if needs_baselines or not to_run else to_run, shared, source
-            )
+            first = runs[:1] if needs_baselines or not to_run else []
+            datasets = _prepared(ablation, [*first, *to_run, *to_score], shared, source)
             job.record.write(recipe, keeping=recorded)
+            check_metrics(comparison.recipe, PreparedDataset(next(iter(datasets.values()))))
+            for run in to_score:
+                _add_metrics(ablation, run, PreparedDataset(datasets[run.arm]))
             if needs_baselines:
                 _record_baselines(ablation, PreparedDataset(datasets[runs[0].arm]))
             _run_all(ablation, [(run, datasets[run.arm]) for run in to_run], jobs)
-        return read_ablation(records)
+        found = read_ablation(records)
+        report_on_comparison(out, records, found)
+        return found

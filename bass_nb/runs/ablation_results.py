@@ -15,14 +15,13 @@ import numpy as np
 
 from ..evaluation import compare, correct, difference
 from ..scoring.bootstrap import multi_bootstrap
-from ..scoring.metrics import METRICS
 from ..scoring.results import ComparisonScores, Scored, SystemScores, Test
 from ..scoring.systems import warn_of_lengths
-from ..scoring.tables import Table, difference_cell, score_tables
+from ..scoring.tables import Table, difference_cell, displayed, number, score_tables, with_controls_marked
 from ..support.errors import BassError, check_name
 from ..support.formats import Record, read_plan_of_runs, read_versioned, versioned
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #0f4e487a
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #502deb67
 _Runs = Sequence[Record]  # one arm's records
 
 
@@ -32,6 +31,11 @@ def _arms(recorded: Mapping[str, Record], order: Sequence[str]) -> dict[str, _Ru
         if "arm" in record and "documents" in record:
             arms.setdefault(record["arm"], []).append(record | {"name": name})
     return {name: sorted(runs, key=_seed) for name, runs in arms.items() if runs}
+
+
+def recorded_metrics(record: Record) -> list[str]:
+    """The names of the further metrics that a record was scored with."""
+    return [own["name"] for kind, own in record.get("own_code", {}).items() if kind.startswith("metric ")]
 
 
 def _seed(run: Record) -> int:
@@ -51,13 +55,13 @@ def _averaged(values: Sequence[Any]) -> Any:
         return {key: _averaged([own[key] for own in known]) for key in known[0] if all(key in own for own in known)}
     return fmean(known)
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #dcf4e78c
-def _compared(arms: Mapping[str, _Runs], baselines: Mapping[str, Scored]) -> Record:
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #d3595e7f
+def _compared(arms: Mapping[str, _Runs], baselines: Mapping[str, Scored], own_metrics: Sequence[str]) -> Record:
     if not arms and not baselines:
         return {}
     trainings = {name: {run["weights"] or run["name"]: run["documents"] for run in runs} for name, runs in arms.items()}
     means = {name: list(map(_averaged, zip(*own.values(), strict=True))) for name, own in trainings.items()}
-    found, metrics = compare({**means, **baselines}, trainings=trainings), ["rouge1", "rouge2", "loss"]
+    found, metrics = compare({**means, **baselines}, 0, trainings, own_metrics), ["rouge1", "rouge2", "loss"]
     for system in (found, *found["others"]):
         if runs := arms.get(system["name"]):
             each = zip(runs, _values(runs, metrics).mean(axis=1).tolist(), strict=True)
@@ -90,7 +94,7 @@ def _probes(arms: Mapping[str, _Runs]) -> Record:
     }
     return {"probes": probes, "reading": reading}
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #a022fa14
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #531d1233
 def read_ablation(results: str | Path, reference: str | None = None) -> ComparisonScores:
     """What `score` would return for the recorded arms and baselines, with `probes` and the runs still `missing`.
 
@@ -103,14 +107,15 @@ def read_ablation(results: str | Path, reference: str | None = None) -> Comparis
     arms = _arms(recorded, [*filter(None, [reference or plan["reference"]]), *plan["arms"]])
     if reference:
         check_name("recorded arm", reference, arms)
-    found = versioned("scores", _compared(arms, baselines.get("systems", {})) | _probes(arms))
+    own_metrics = list({name: None for record in recorded.values() for name in recorded_metrics(record)})
+    found = versioned("scores", _compared(arms, baselines.get("systems", {}), own_metrics) | _probes(arms))
     found |= {key: baselines[key] for key in ("near_copies", "baseline_words") if key in baselines}
     found |= {"missing": [name for name in plan["runs"] if name not in recorded], "settings": recorded["recipe"]}
-    if METRICS:
-        found["own_metrics"] = list(METRICS)
-    return cast(ComparisonScores, found)
+    controls = [arm for arm, runs in arms.items() if runs[0].get("sees_reference")]
+    found |= {key: names for key, names in {"own_metrics": own_metrics, "sees_reference": controls}.items() if names}
+    return displayed(cast(ComparisonScores, found), ablation_tables)
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #227087cc
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #d60e967b
 def _ignores_edges(probes: Record) -> bool:
     test = probes.get("loss_shuffled_edges")
     return test is not None and not (test["interval"] and test["interval"][0] > 0)
@@ -121,7 +126,7 @@ def _probe_table(arms: Mapping[str, Record], reading: Mapping[str, Mapping[str, 
     for name in {**reading, **arms}:
         probes = arms.get(name, {})
         rises = [difference_cell(probes.get(key), 5) for key in _WRONG_GRAPHS]
-        rows.append([name, f"{probes['graph_share']:.1%}" if probes else "", *rises])
+        rows.append([name, number(f"{probes['graph_share']:.1%}", probes["graph_share"]) if probes else "", *rises])
         if reading:
             rows[-1].append(difference_cell(reading.get(name, {}).get("loss_other_document"), 3))
     caption = "The graph's share of the fusion output, and the rise in the loss with a wrong input."
@@ -136,17 +141,22 @@ def _probe_table(arms: Mapping[str, Record], reading: Mapping[str, Mapping[str, 
 
 
 def _seed_table(systems: Sequence[SystemScores]) -> Table:
+    shown = {"rouge1": 2, "rouge2": 2, "loss": 3}
     rows = [
-        [f"{system['name']}, seed {seed}", f"{own['rouge1']:.2f}", f"{own['rouge2']:.2f}", f"{own['loss']:.3f}"]
+        [
+            f"{system['name']}, seed {seed}",
+            *(number(f"{own[key]:.{digits}f}", own[key]) for key, digits in shown.items()),
+        ]
         for system in systems
         for seed, own in system.get("seeds", {}).items()
     ]
     return Table(["", "R-1", "R-2", "loss"], rows, "Each training by itself.")
 
-# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #1d648605
+# %% ../../nbs/toolkit/runs/11_ablation_results.ipynb #558fdd96
 def ablation_tables(found: ComparisonScores) -> dict[str, Table]:
     """The tables of what `read_ablation` returns."""
     tables = score_tables(found) if "others" in found else {}
+    found = with_controls_marked(found) if tables else found
     if found["probes"] or found.get("reading"):
         tables["probes"] = _probe_table(found["probes"], found.get("reading", {}))
     if any(len(system.get("seeds", ())) > 1 for system in (found, *found.get("others", ()))):

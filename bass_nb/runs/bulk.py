@@ -17,7 +17,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ..alignment import ModelInput
+from ..alignment import ModelInput, sees_reference
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, scan_corpus
 from ..data.language import warn_if_cased
 from ..data.sources import check_outside, data_name, is_prepared, split_named
@@ -30,17 +30,19 @@ from .shards import parse_document
 from .study_weights import STUDY_DATA
 from ..summarizer import Summarizer, for_people
 from ..support.errors import BassError
+from ..support.formats import Record
 from ..support.progress import progress
 from ..support.storage import digest
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #96d6cd91
-def _stamps(summarizer: Summarizer) -> dict[str, str]:
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #e088b49f
+def _stamps(summarizer: Summarizer) -> Record:
     model, reading = summarizer.model, asdict(summarizer.config) | {"time_limit": None}
     sample = [weight.detach().flatten()[-8:].tolist() for weight in model.parameters()]
     stamp = digest(sample, model.config.propagation, reading, asdict(summarizer.search), summarizer.precision)
-    return {"decoded_with": stamp} | ({"weights": digest(sample)} if summarizer.folder else {})
+    stamps: Record = {"decoded_with": stamp} | ({"weights": digest(sample)} if summarizer.folder else {})
+    return stamps | ({"sees_reference": True} if model.config.reads_graph and sees_reference(summarizer.config) else {})
 
 # %% ../../nbs/toolkit/runs/07_bulk.ipynb #91b06aac
 class Task(NamedTuple):

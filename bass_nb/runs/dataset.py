@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Split', 'PreparedDataset']
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #439053ce
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #2ec2a810
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 
 from ..alignment import ModelInput, own_rules
 from ..data.corpus import SPLITS, Document
+from ..models.edges import Edges
 from ..models.files import FROM_NOTHING, tokenizer_name
 from ..models.reading import InputConfig, TextReader
 from ..support.errors import BassError, check_name
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 from ..support.formats import FORMAT_VERSIONS, read_versioned
 from ..support.storage import atomically
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #bfb05dac
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #deddb979
 _GROUP_ROWS = 4
 PARQUET_METADATA = {"bass_nb.format_version": str(FORMAT_VERSIONS["dataset"])}
 _LISTS = ("input_ids", "labels", "alignment", "adjacency")
@@ -41,11 +42,12 @@ _SCHEMA = pa.schema(
     + [("other_summaries", pa.list_(pa.string()))],
     metadata=PARQUET_METADATA,
 )
+_EDGES = pa.schema([("edges", pa.list_(pa.int32())), ("edge_labels", pa.list_(pa.string()))])
 
 
 def to_row(document: Document, item: ModelInput) -> Record:
     """The stored form of a document and its input."""
-    return {
+    row = {
         "id": document.id,
         "text": document.text,
         "summary": document.summary,
@@ -58,8 +60,11 @@ def to_row(document: Document, item: ModelInput) -> Record:
         "alignment": np.flatnonzero(item.alignment),
         "adjacency": np.flatnonzero(np.triu(item.adjacency, 1)),
     }
+    if item.edges:
+        row["edges"], row["edge_labels"] = item.edges.ends @ [len(item.adjacency), 1], item.edges.labels
+    return row
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #7f8ae95b
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #f3b3f290
 def _from_row(row: dict[str, pa.Scalar]) -> ModelInput:
     nodes, tokens = row["nodes"].as_py(), row["tokens"].as_py()
     ids, labels, covered, linked = (
@@ -67,14 +72,18 @@ def _from_row(row: dict[str, pa.Scalar]) -> ModelInput:
     )
     alignment, upper = np.zeros((nodes, tokens), dtype=bool), np.eye(nodes, dtype=bool)
     alignment.ravel()[covered] = upper.ravel()[linked] = True
-    return ModelInput(cast(np.ndarray, ids), alignment, upper | upper.T, labels)
+    edges = None
+    if "edges" in row:
+        ends = np.column_stack(divmod(row["edges"].values.to_numpy().astype(int), nodes))
+        edges = Edges(ends, row["edge_labels"].values.to_numpy(zero_copy_only=False))
+    return ModelInput(cast(np.ndarray, ids), alignment, upper | upper.T, labels, edges)
 
 
 def write_rows(path: Path, rows: list[Record]) -> None:
     """Write one shard."""
-    deltas = {f"{name}.list.element": "DELTA_BINARY_PACKED" for name in ("alignment", "adjacency")}
+    deltas = {f"{name}.list.element": "DELTA_BINARY_PACKED" for name in ("alignment", "adjacency", "edges")}
     with atomically(path) as partial:
-        table = pa.Table.from_pylist(rows, _SCHEMA)
+        table = pa.Table.from_pylist(rows, pa.unify_schemas([_SCHEMA, _EDGES]) if "edges" in rows[0] else _SCHEMA)
         pq.write_table(
             table,
             partial,
@@ -123,7 +132,7 @@ def _index(shards: Sequence[Path], with_summaries: bool) -> tuple[np.ndarray, in
         parts.append(np.array([np.full(len(rows), number), rows, lengths], dtype=np.int32))
     return np.concatenate(parts, axis=1), stored
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #52d9c351
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #178b32d0
 class Split(Sequence[ModelInput]):
     """The inputs in some shards, read one at a time. `with_summaries` leaves out documents that have none."""
 
@@ -141,7 +150,7 @@ class Split(Sequence[ModelInput]):
     def __getitem__(self, index: int | slice) -> ModelInput | list[ModelInput]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        return _from_row(self._read(index, ["tokens", "nodes", *_LISTS]))
+        return _from_row(self._read(index, ["tokens", "nodes", *_LISTS, *_EDGES.names]))
 
     def document(self, index: int) -> Document:
         """The id, the part of the text that was read, and the summary."""
@@ -211,7 +220,7 @@ def dataset_job(folder: Path) -> Job:
     record = JobRecord("dataset", folder / "dataset.json", folder, results, made="prepared with")
     return Job(record, folder / ".lock", writes=("[!.]*",))
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #1b07a60b
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #92decb75
 class PreparedDataset:
     """A folder that `prepare` has finished: its settings, its counts and its splits."""
 
@@ -224,6 +233,10 @@ class PreparedDataset:
             raise BassError(f"{folder} is not finished: run `bass prepare` again to finish it.")
         self.counts = read_versioned(self.folder / "counts.json", "dataset")
         self.config = InputConfig(**self.settings["input"])
+
+    def has_fingerprint(self, fingerprint: str | None) -> bool:
+        """Whether this is that dataset, perhaps with documents that a retry has since taken in."""
+        return fingerprint in (self.counts["fingerprint"], *self.counts.get("earlier", ()))
 
     def check_fits(self, config: InputConfig, tokenizer: "PreTrainedTokenizerBase", graphs: bool = True) -> None:
         """Refuse a model that reads in another way. Without `graphs`, only the lengths and the tokenizer count."""

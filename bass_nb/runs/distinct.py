@@ -12,8 +12,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ..alignment import ModelInput
 from .comparisons import Run
 from .dataset import OF_THE_GRAPH, PreparedDataset
+from .presets import ModelConfig
 from .run_folder import binding_settings
 from ..support.errors import BassError
 from ..support.formats import Record
@@ -35,15 +37,18 @@ def _acting(run: Run) -> Record:
         settings["input.unify"] = experiment.input.unify_for("")
     return settings | dict.fromkeys(idle) | {"withhold": run.withhold}
 
-# %% ../../nbs/toolkit/runs/15b_distinct.ipynb #51321b01
-def _same_inputs(folders: Sequence[Path], splits: Sequence[str], graphs: bool) -> bool:
-    fields = ["input_ids", "labels", *(["alignment", "adjacency"] if graphs else [])]
+# %% ../../nbs/toolkit/runs/15b_distinct.ipynb #8641dd44
+def _read_by(model: ModelConfig, item: ModelInput) -> list[np.ndarray]:
+    graph = [item.alignment, item.adjacency] if model.reads_graph else []
+    edges = [item.edges.numbered()] if graph and model.graph_layer and item.edges else []
+    return [item.input_ids, np.asarray(item.labels), *graph, *edges]
+
+
+def _same_inputs(folders: Sequence[Path], splits: Sequence[str], model: ModelConfig) -> bool:
     for name in splits:
         ours, theirs = (PreparedDataset(folder).split(name, with_summaries=True) for folder in folders)
         same = (
-            np.array_equal(getattr(a, key), getattr(b, key))
-            for a, b in zip(ours, theirs, strict=False)
-            for key in fields
+            all(map(np.array_equal, _read_by(model, a), _read_by(model, b))) for a, b in zip(ours, theirs, strict=False)
         )
         if len(ours) != len(theirs) or not all(same):
             return False
@@ -61,7 +66,7 @@ def _come_to_the_same(a: Run, b: Run, datasets: Mapping[str, Path]) -> bool:
     if not all(name.startswith("input.") for name in changes):
         return False
     splits = ["test"] if is_tested_only else ["train", "test"]
-    return _same_inputs([datasets[a.arm], datasets[b.arm]], splits, a.experiment.model.reads_graph)
+    return _same_inputs([datasets[a.arm], datasets[b.arm]], splits, a.experiment.model)
 
 
 def check_distinct(new: Sequence[Run], runs: Sequence[Run], datasets: Mapping[str, Path] | None = None) -> None:

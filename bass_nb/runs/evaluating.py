@@ -30,11 +30,11 @@ from .seen import learnt_documents, seen_by
 from .shards import kept_parse
 from ..scoring.results import Scores
 from ..scoring.systems import ScoreOptions, Sources, score_systems
+from ..scoring.tables import displayed, score_tables
 from ..summarizer import Summarizer
 from ..support.errors import BassError
 from ..support.formats import Record, read_versioned
 from ..support.storage import Spool, write_json
-from ..usg import build_graph
 
 # %% ../../nbs/toolkit/runs/08c_evaluating.ipynb #f8a1ffae
 def stored_sources(dataset: PreparedDataset, ids: Sequence[str]) -> Sources:
@@ -68,7 +68,7 @@ def model_to_test(experiment: Experiment, dataset: PreparedDataset, model: Path)
     summarizer.search = experiment.search.changed(**fitted)
     return summarizer
 
-# %% ../../nbs/toolkit/runs/08c_evaluating.ipynb #febafe18
+# %% ../../nbs/toolkit/runs/08c_evaluating.ipynb #52898d5b
 def _preparation(dataset: PreparedDataset) -> Record:
     with (dataset.folder / "failures.jsonl").open(encoding="utf-8") as listing:
         failures = [json.loads(line) for line in islice(listing, 20)]
@@ -80,18 +80,22 @@ def _preparation(dataset: PreparedDataset) -> Record:
     return counts | {"failures": failures}
 
 
-def _report(experiment: Experiment, dataset: PreparedDataset, reader: Reader, scores: Scores, out: Path) -> None:
-    from bass_nb.display.report import write_report  # the one place where a run draws
+def _report(
+    experiment: Experiment, dataset: PreparedDataset, reader: Reader, scores: Scores, first_text: str, out: Path
+) -> None:
+    from bass_nb.display.report import write_report  # matplotlib is slow to load
 
     test, config, graph = dataset.split("test", with_summaries=True), reader.config, None
     parsed = kept_parse(dataset.folder, test.shard_number(0), test.document(0).id, reader)
     if parsed and config.parser != "none":
-        graph = build_graph(parsed.opening(sentences=4), config.variant, config.unify_for(parsed.text), config.phrases)
+        graph = reader.aligned(parsed.opening(sentences=4), test.document(0).summary)[1]
     losses = read_versioned(out / "losses.json", "run")["losses"] if (out / "losses.json").exists() else []
     title = f"{experiment.model.system.upper()} on {dataset.counts['data']}"
-    write_report(out / "report.html", title, scores, losses, read_summaries(out / "summaries.jsonl")[:5], graph)
+    write_report(
+        out / "report.html", title, scores, losses, read_summaries(out / "summaries.jsonl")[:5], graph, first_text
+    )
 
-# %% ../../nbs/toolkit/runs/08c_evaluating.ipynb #95205fec
+# %% ../../nbs/toolkit/runs/08c_evaluating.ipynb #20e4abd8
 def evaluate(
     config: str | Path | Experiment,
     data: str | Path,
@@ -122,15 +126,15 @@ def evaluate(
             bertscore,
             per_document=out / "document_scores.jsonl",
             workers=workers,
+            device=experiment.training.device,
             near_copies=baselines,
             baselines=baselines,
         )
-        scored, facts, trainings = score_systems(
-            {"model": rows}, stored_sources(dataset, [str(row.id) for row in rows]), options
-        )
+        sources = stored_sources(dataset, ids := [str(row.id) for row in rows])
+        scored, facts, trainings, *_ = score_systems({"model": rows}, sources, options)
         facts["preparation"] = _preparation(dataset)
         facts["settings"] |= asdict(experiment) | {"search": asdict(summarizer.search)}
-        scores = cast(Scores, {**compare(scored, trainings=trainings), **facts})
+        scores = displayed(cast(Scores, {**compare(scored, trainings=trainings), **facts}), score_tables)
         write_json(out / "scores.json", scores)
-        _report(experiment, dataset, summarizer.reader, scores, out)
+        _report(experiment, dataset, summarizer.reader, scores, sources.texts[ids.index(test.document(0).id)], out)
     return scores

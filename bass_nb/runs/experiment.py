@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train', 'run']
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #80ac6c32
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #f73307f6
 import json
 import logging
 import os
@@ -14,6 +14,7 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,9 @@ from .run_folder import as_begun, check_resumable, claimed_run, is_trained
 from .seen import learnt_documents, seen_by, training_keys
 from .trainer import check_training, fit
 from .validation import Validation, restore_best
+from ..scoring.own_metrics import try_metrics
 from ..scoring.results import Scores
+from ..scoring.systems import check_metric_names
 from ..summarizer import Summarizer
 from ..support.errors import BassError
 from ..support.formats import versioned
@@ -182,7 +185,7 @@ def check_trainable(experiment: Experiment) -> None:
     if 0 < most < max(experiment.search.max_tokens, experiment.input.max_summary_tokens):
         raise BassError(f"This model can write {most} tokens: lower search.max_tokens and input.max_summary_tokens.")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #b849ff2c
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #72e7bf24
 def prepare_for(
     experiment: Experiment,
     data: str | Path,
@@ -222,12 +225,18 @@ def prepare_for(
         raise BassError(f"No test document could be prepared: see {folder / 'failures.jsonl'}.")
 
 
+def check_metrics(experiment: Experiment, dataset: PreparedDataset) -> None:
+    """Refuse a further metric that would fail after the training."""
+    check_metric_names()
+    try_metrics(list(islice(dataset.split("test", with_summaries=True).documents(), 8)), experiment.training.device)
+
+
 def check_one_process() -> None:
     """Refuse `torchrun`."""
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise BassError("A whole run is one process. With torchrun, use `bass prepare` and then `bass train`.")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #be7289c3
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #174c6e1e
 def run(
     config: str | Path | Experiment,
     data: str | Path,
@@ -248,5 +257,6 @@ def run(
         check_trainable(experiment)
 
     prepare_for(experiment, data, dataset, skip_bad, workers, shard_size, retry)
+    check_metrics(experiment, PreparedDataset(dataset))
     train(experiment, dataset, out, callbacks)
     return evaluate(experiment, dataset, out, workers=workers)

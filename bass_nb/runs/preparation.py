@@ -167,7 +167,7 @@ def _store_tokenizer(plan: Plan, config: InputConfig, name: str) -> None:
     with atomically(plan.folder / "work/tokenizer.json") as unfinished:
         unfinished.write_text(text_reader.tokenizer.to_str(), encoding="utf-8")
 
-# %% ../../nbs/toolkit/runs/03_preparation.ipynb #e348e9ba
+# %% ../../nbs/toolkit/runs/03_preparation.ipynb #99cf73ea
 _Work = Callable[[Sequence[int]], Generator[int, None, None]]  # from shards' numbers to each one as it is done
 
 
@@ -191,7 +191,8 @@ def _shard_task(
     names = {"parser": config.parser, "variant": config.variant}
     rules = {kind: {name: RULES[kind][name]} for kind, name in names.items() if name in RULES[kind]}
     donor = Path(donor).resolve() if donor else None
-    return partial(prepare_shard, folder, config=config, rules=rules, donor=donor, copies=copies)
+    edges = read_versioned(folder / "dataset.json", "dataset")["keeps_edges"]  # so that all shards have one form
+    return partial(prepare_shard, folder, config=config, rules=rules, donor=donor, copies=copies, keeps_edges=edges)
 
 
 def _prepare_shards(plan: Plan, work: _Work, retry: bool, copies: Mapping[int, list[int]]) -> None:

@@ -23,6 +23,7 @@ from ..models.files import FROM_NOTHING
 from ..models.own_code import import_own
 from ..models.reading import InputConfig
 from ..models.settings import changed
+from ..scoring.faithfulness import add_metric
 from ..support.errors import BassError, check_choices, check_name
 from ..support.formats import Record
 from ..support.jobs import dotted
@@ -171,18 +172,20 @@ PRESETS = {
     "guess-transs2s": Experiment(model=ModelConfig("transs2s")),
 }
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #49a85168
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #f70001a7
 def read_toml(path: Path) -> Record:
-    """What a settings file holds, after importing the `modules` that it names."""
+    """What a settings file holds, after importing its `modules` and adding its `metrics`."""
     try:
         content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError as error:
         raise BassError(f"{path}: no such file.") from error
     except ValueError as error:
         raise BassError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    modules = content.pop("modules", [])
+    modules, metrics = (content.pop(key, []) for key in ("modules", "metrics"))
     for name in modules if isinstance(modules, list) else [modules]:
         import_own(str(name), path.parent)
+    for name in metrics if isinstance(metrics, list) else [metrics]:
+        add_metric(str(name))
     return content
 
 

@@ -8,8 +8,8 @@ __all__ = ['probe']
 # %% ../../nbs/toolkit/runs/10_probes.ipynb #46abb746
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -39,12 +39,13 @@ def _graph_shares(model: Bass) -> Iterator[list[Tensor]]:
             undo.callback(delattr, layer, "fuse")
         yield shares
 
-# %% ../../nbs/toolkit/runs/10_probes.ipynb #c007
-def _shuffled(adjacency: Tensor, random: np.random.Generator) -> Tensor:
-    order = [0, *(1 + random.permutation(adjacency.shape[-1] - 1))]  # the supernode stays
-    return adjacency[:, order][:, :, order]
+# %% ../../nbs/toolkit/runs/10_probes.ipynb #a9f57aa2
+def _shuffled(item: ModelInput, random: np.random.Generator) -> ModelInput:
+    order = np.r_[0, 1 + random.permutation(len(item.adjacency) - 1)]  # the supernode stays
+    edges = item.edges and item.edges._replace(ends=order.argsort()[item.edges.ends])
+    return replace(item, adjacency=item.adjacency[order][:, order], edges=edges)
 
-# %% ../../nbs/toolkit/runs/10_probes.ipynb #c010
+# %% ../../nbs/toolkit/runs/10_probes.ipynb #df2735c0
 @torch.inference_mode()
 def probe(model: Bass, inputs: Sequence[ModelInput], seed: int = 0) -> list[dict[str, float]]:
     """For each input its `loss` and, where they apply, `graph_share` and the losses with wrong inputs.
@@ -52,20 +53,23 @@ def probe(model: Bass, inputs: Sequence[ModelInput], seed: int = 0) -> list[dict
     Those are `loss_other_document`, `loss_other_graph` and `loss_shuffled_edges`.
     """
 
-    def encoded(item: ModelInput) -> tuple[dict[str, Any], Source, Source | None]:
+    def tensors(item: ModelInput) -> dict[str, Tensor]:
         if item.labels is None:
             raise BassError("A loss needs documents with summaries.")
-        batch = {name: tensor.to(model.device) for name, tensor in collate([item]).items()}
-        return batch, *model.encode(batch["input_ids"], None, batch["alignment"], batch["adjacency"])
+        return {name: tensor.to(model.device) for name, tensor in collate([item]).items()}
+
+    def encoded(batch: dict[str, Tensor]) -> tuple[Source, Source | None]:
+        return model.encode(batch["input_ids"], None, batch["alignment"], batch["adjacency"], batch.get("edges"))
 
     def loss(labels: Tensor, text: Source, graph: Source | None) -> Tensor:
         return F.cross_entropy(model.decode(model.shifted(labels), text, graph)[0].float(), labels[0])
 
     model.eval()
     rows, random = [], np.random.default_rng(seed)
-    other = encoded(inputs[-1])[1:] if len(inputs) > 1 else None
+    other = encoded(tensors(inputs[-1])) if len(inputs) > 1 else None
     with progress("Probing", "documents", len(inputs)) as advance:
-        for batch, text, graph in map(encoded, inputs):
+        for item in inputs:
+            text, graph = encoded(batch := tensors(item))
             with _graph_shares(model) as shares:
                 row = {"loss": loss(batch["labels"], text, graph)}
             if shares:
@@ -75,7 +79,8 @@ def probe(model: Bass, inputs: Sequence[ModelInput], seed: int = 0) -> list[dict
             if other and graph:
                 row["loss_other_graph"] = loss(batch["labels"], text, other[1])
             if model.graph_encoder and model.config.reads_graph:
-                wrong = model.graph_encoder(text, batch["alignment"], _shuffled(batch["adjacency"], random), False)
+                links = tensors(_shuffled(item, random))
+                wrong = model.graph_encoder(text, links["alignment"], links["adjacency"], links.get("edges"), False)
                 row["loss_shuffled_edges"] = loss(batch["labels"], text, wrong)
             rows.append(row)
             other = text, graph

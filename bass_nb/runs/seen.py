@@ -37,7 +37,7 @@ def training_keys(dataset: PreparedDataset, ids: Collection[str] | None = None) 
             trained.add(text_key(document.text, _WORDS))
     return np.array(sorted(trained - held_out), dtype=np.int64)
 
-# %% ../../nbs/toolkit/runs/07d_seen.ipynb #82466fd6
+# %% ../../nbs/toolkit/runs/07d_seen.ipynb #afb1c4c5
 @dataclass(frozen=True)
 class Seen:
     """The hashes of the texts that a model learnt from, if they are known, and the name of their corpus."""
@@ -72,18 +72,21 @@ def seen_by(folder: Path | None) -> Seen:
         return Seen(keys, trained_on["data"])
     for run in folder.resolve().parents[:2]:
         with suppress(BassError):
-            counts = (dataset := PreparedDataset(run / "dataset")).counts
-            if trained_on["fingerprint"] in (counts["fingerprint"], *counts.get("earlier", ())):
-                return Seen(training_keys(dataset), counts["data"])
+            if (dataset := PreparedDataset(run / "dataset")).has_fingerprint(trained_on["fingerprint"]):
+                return Seen(training_keys(dataset), dataset.counts["data"])
     return Seen(None, trained_on["data"])
 
-# %% ../../nbs/toolkit/runs/07d_seen.ipynb #e5fc5f47
+# %% ../../nbs/toolkit/runs/07d_seen.ipynb #8aa37865
 def learnt_documents(
     seen: Seen, dataset: PreparedDataset, trained_on: TrainedOn | None, split: str | None = None
 ) -> list[tuple[str, str]]:
     """The split and the id of each document of a dataset, or of one split, that a model learnt from."""
-    fingerprints = (dataset.counts["fingerprint"], *dataset.counts.get("earlier", ()))
-    if trained_on and trained_on["fingerprint"] in fingerprints:
+    if trained_on and dataset.has_fingerprint(trained_on["fingerprint"]):
         return [("train", name) for name in dataset.split("train").ids()] if split in (None, "train") else []
+    if seen.data and not Plan(dataset.folder).is_sealed:
+        raise BassError(
+            f"The model learnt from another dataset, and {dataset.folder / 'work'} is gone, which held the texts to "
+            "compare with its training documents. Give the corpus itself, or run `bass prepare` on it again."
+        )
     documents = documents_of(Plan(dataset.folder).records(), split) if seen.data else ()
     return [(own.split, own.id) for own in documents if seen.holds(own, dataset.counts["data"])]

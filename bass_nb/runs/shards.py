@@ -181,9 +181,15 @@ def _reader(tokenizer: Path, written: int, config: InputConfig, thread: int) -> 
     """Loading a tokenizer takes a quarter of a second. The unused arguments say when to load it again."""
     return Reader(Tokenizer.from_file(str(tokenizer)), config)
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #6ae11fb9
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #b4d212b4
 def prepare_shard(
-    folder: Path, number: int, config: InputConfig, rules: Tables, donor: Path | None, copies: Mapping[int, list[int]]
+    folder: Path,
+    number: int,
+    config: InputConfig,
+    rules: Tables,
+    donor: Path | None,
+    copies: Mapping[int, list[int]],
+    keeps_edges: bool = True,
 ) -> None:
     """Parse and encode one shard, without the records at the places that `copies` gives for it."""
     shard, left_out = Shard(folder, number), copies.get(number, [])
@@ -210,7 +216,8 @@ def prepare_shard(
         if not document.conllu:
             parses.append({"digest": key, "parse": replace(parsed, text="").to_json().decode()})
         read = replace(document, text=parsed.text[: parsed.read_to])
-        rows[document.split].append(to_row(read, reader.encode(parsed, document.summary)))
+        item = reader.encode(parsed, document.summary)
+        rows[document.split].append(to_row(read, item if keeps_edges else replace(item, edges=None)))
     _store(shard, parses, rows, {"failures": failures, "copies": left_out})
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #aef22697

@@ -19,9 +19,10 @@ from ..support.formats import Record
 from ..support.jobs import differences
 from ..support.storage import digest
 
-# %% ../../nbs/toolkit/runs/17_shared_data.ipynb #61a02bc9
+# %% ../../nbs/toolkit/runs/17_shared_data.ipynb #9dbc997c
 def _wanted(experiment: Experiment) -> Record:
     settings = dataset_settings(experiment.reading, experiment.corpus, tokenizer_name(experiment.model.init))
+    settings |= {"keeps_edges": True} if experiment.model.graph_layer else {}
     return settings | {"own_code": {}}  # an edited rule is for `prepare` to refuse
 
 

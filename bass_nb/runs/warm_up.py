@@ -15,7 +15,7 @@ def stretch_length(progress: float, longest: int) -> int:
     """The tokens in a stretch, when this share of the warm-up is done."""
     return round(np.interp(progress, [0.4, 1], [min(16, longest), longest]))
 
-# %% ../../nbs/toolkit/runs/14_warm_up.ipynb #c008
+# %% ../../nbs/toolkit/runs/14_warm_up.ipynb #23525d0b
 def copying_example(item: ModelInput, length: int, random: np.random.Generator) -> ModelInput:
     """A stretch of an input with its part of the graph, and a part of that stretch as its summary."""
     inner = len(item.input_ids) - 2
@@ -25,4 +25,5 @@ def copying_example(item: ModelInput, length: int, random: np.random.Generator) 
     nodes = np.r_[0, np.flatnonzero(item.alignment[:, tokens].any(axis=1))]
     start += random.integers(length - written + 1)
     labels = item.input_ids[np.r_[0, start : start + written, inner + 1]]
-    return ModelInput(item.input_ids[tokens], item.alignment[nodes][:, tokens], item.adjacency[nodes][:, nodes], labels)
+    matrices = item.alignment[nodes][:, tokens], item.adjacency[nodes][:, nodes]
+    return ModelInput(item.input_ids[tokens], *matrices, labels, item.edges and item.edges.among(nodes))

@@ -28,7 +28,7 @@ from .documents import median_words, rouge_means, score_documents
 from .metrics import ROUGES, extractiveness
 from .near_copies import Nearest, near_copy_share, near_copy_warning, nearest_documents, search_training
 from .results import Audit, Means, Row
-from .tables import Table, means_row
+from .tables import Table, displayed, means_row, number
 from ..support.errors import BassError
 from ..support.formats import FORMAT_VERSIONS, Record, versioned
 from ..support.progress import progress, warn_once
@@ -121,7 +121,7 @@ def _survey(
         warn_once(f"Warning: {sizes['unreadable']:,} record(s) cannot be read, and are left out. The first is {fault}")
     return sizes, tests, validation
 
-# %% ../../nbs/toolkit/scoring/10_audit.ipynb #38080061
+# %% ../../nbs/toolkit/scoring/10_audit.ipynb #321e1933
 def audit(
     data: str | Path,
     corpus: CorpusConfig | None = None,
@@ -160,22 +160,35 @@ def audit(
             for test, own, row in zip(tests, nearest, rows, strict=True):
                 line = versioned("audit", {"id": test.id, "nearest": own.id, "overlap": own.overlap, **row})
                 print(json.dumps(line, ensure_ascii=False), file=file)
-    return found
+    return displayed(found, audit_tables)
 
-# %% ../../nbs/toolkit/scoring/10_audit.ipynb #17f25a53
+# %% ../../nbs/toolkit/scoring/10_audit.ipynb #812ece63
 def audit_tables(found: Audit) -> dict[str, Table]:
     """The tables `corpus` and `baselines` of what `audit` returns."""
     references = found["references"]
-    rows = [[f"{split} documents", f"{count:,}"] for split, count in sorted(found["documents"].items(), reverse=True)]
+    rows = [
+        [f"{split} documents", number(f"{count:,}", count)]
+        for split, count in sorted(found["documents"].items(), reverse=True)
+    ]
     for split, copies in {"training": found["near_copies"], "validation": found.get("validation_copies")}.items():
         if copies:
             rows.append(
-                [f"test documents with a near-copy in {split}", f"{copies['documents']:,} ({copies['share']:.1%})"]
+                [
+                    f"test documents with a near-copy in {split}",
+                    number(
+                        f"{copies['documents']:,} ({copies['share']:.1%})", copies["documents"], share=copies["share"]
+                    ),
+                ]
             )
     if references:
-        rows += [[f"references' mean {name}", f"{references[name]:.2f}"] for name in references["medians"]]
+        rows += [
+            [f"references' mean {name}", number(f"{references[name]:.2f}", references[name])]
+            for name in references["medians"]
+        ]
         first, *_, whole = references["bigrams_by_tenth"]
-        rows.append(["their word pairs in the first tenth, and in all", f"{first:.0%}, {whole:.0%}"])
+        rows.append(
+            ["their word pairs in the first tenth, and in all", number(f"{first:.0%}, {whole:.0%}", first, whole=whole)]
+        )
     tables = {"corpus": Table(["", found["data"]], rows, " ".join(found["worries"]) or "Nothing here is worrying.")}
     if "baselines" in found:
         rows = [means_row(name, means, ROUGES) for name, means in found["baselines"].items()]

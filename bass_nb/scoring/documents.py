@@ -7,7 +7,8 @@ __all__ = []
 
 # %% ../../nbs/toolkit/scoring/05_documents.ipynb #24f80b96
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -20,15 +21,16 @@ from ..data.summary_files import SummaryRow
 from .baselines import BASELINES, SIZED, sized_baselines
 from .bertscore import bertscore as bertscores
 from .bootstrap import RESAMPLES, intervals
-from .metrics import METRICS, ROUGES, Metric, extractiveness, rouge_in_full, style
+from .metrics import METRICS, ROUGES, extractiveness, rouge_in_full, style
 from .near_copies import Nearest
+from .own_metrics import own_scores
 from .results import Means, Row, Scored, possible
 from ..support.formats import versioned
 from ..support.progress import progress
 from ..support.storage import atomically
 from ..support.workers import batches, in_workers
 
-# %% ../../nbs/toolkit/scoring/05_documents.ipynb #26d93b69
+# %% ../../nbs/toolkit/scoring/05_documents.ipynb #a43683fe
 REFERENCES = "the references"
 
 
@@ -37,7 +39,6 @@ def _measure(
     references: Sequence[str],
     text: str | None,
     baselines: Mapping[str, Callable[[str], str]],
-    own: Mapping[str, Metric],
 ) -> dict[str, Row]:
     def written(summary: str) -> Row:
         return style(summary, text) | ({"fragments": extractiveness(summary, text)} if text else {})
@@ -47,12 +48,9 @@ def _measure(
     found: dict[str, Row] = {}
     for system, summary in summaries.items():
         found[system] = {"summary": summary, **rouge_in_full(summary, references), **written(summary)}
-        for name, metric in own.items():
-            value = metric(summary, references[0], text)
-            found[system][name] = None if value is None else float(value)
     return found | {REFERENCES: written(references[0]) | {"source_words": text and len(text.split())}}
 
-# %% ../../nbs/toolkit/scoring/05_documents.ipynb #f7f7bd77
+# %% ../../nbs/toolkit/scoring/05_documents.ipynb #e6411ff1
 _Measuring = Callable[[], dict[str, Row]]
 
 
@@ -61,7 +59,6 @@ def _in_parallel(jobs: Iterable[_Measuring], count: int, workers: int | None) ->
         return {place: measure() for place, measure in batch}
 
     measured: dict[int, dict[str, Row]] = {}
-    workers = workers or (None if count > 500 else 1)
     with progress("ROUGE", "documents", count) as advance:
         for _, found in in_workers(measure_all, batches(enumerate(jobs), 20), workers):
             measured |= found
@@ -90,7 +87,7 @@ def _best_bertscores(summaries: Sequence[str], rows: Sequence[SummaryRow], devic
     scores = iter(bertscores(ours, theirs, device))
     return [max(islice(scores, len(row.references))) for row in rows]
 
-# %% ../../nbs/toolkit/scoring/05_documents.ipynb #3c2f0021
+# %% ../../nbs/toolkit/scoring/05_documents.ipynb #94cfc8bb
 def score_documents(
     rows: Sequence[SummaryRow],
     systems: Mapping[str, Sequence[SummaryRow]],
@@ -102,20 +99,21 @@ def score_documents(
     nearest: Sequence[Nearest] = (),
 ) -> dict[str, Scored]:
     """The scores of each system, whose summaries are in the order of `rows`, and of the baselines."""
-    words = median_words(row.reference for row in rows)
+    words, workers = median_words(row.reference for row in rows), workers or (None if len(rows) > 500 else 1)
 
     def job(place: int, text: str | None) -> _Measuring:
         summaries = {name: own[place].summary for name, own in systems.items()}
         copied = (nearest[place].summary or "") if nearest else None
         writers = BASELINES | sized_baselines(words, rows[place].reference, copied) if baselines else {}
-        return partial(_measure, summaries, rows[place].references, text, writers, METRICS)
+        return partial(_measure, summaries, rows[place].references, text, writers)
 
     jobs = (job(place, text) for place, text in enumerate(texts or [None] * len(rows)))
     measured = _in_parallel(jobs, len(rows), workers)
     scored = {name: _rows_of(name, measured, systems.get(name), rows) for name in measured[0]}
-    for name in (name for name in scored if name != REFERENCES):
-        summaries = [row.pop("summary") for row in scored[name]]
-        for place, f1 in enumerate(_best_bertscores(summaries, rows, device) if bertscore else ()):
+    summaries = {name: [row.pop("summary") for row in own] for name, own in scored.items() if name != REFERENCES}
+    for name, further in own_scores(METRICS, summaries, rows, texts, workers, device).items():
+        scored[name] = [row | more for row, more in zip(scored[name], further, strict=True)]
+        for place, f1 in enumerate(_best_bertscores(summaries[name], rows, device) if bertscore else ()):
             scored[name][place]["bertscore"] = f1
     return scored
 
@@ -136,7 +134,7 @@ def write_documents(path: Path, scored: Mapping[str, Scored]) -> None:
             for row in scored[name]:
                 print(json.dumps(versioned("scores", {"system": name, **row}), ensure_ascii=False), file=file)
 
-# %% ../../nbs/toolkit/scoring/05_documents.ipynb #a1c3ff7f
+# %% ../../nbs/toolkit/scoring/05_documents.ipynb #0d1ca340
 class System(NamedTuple):
     """A system's scores and, if we trained it, those of each trained model by that model's name."""
 
@@ -145,9 +143,24 @@ class System(NamedTuple):
     trainings: Mapping[str, Scored]
 
     def values(self, metrics: Sequence[str]) -> np.ndarray:
-        """Of shape (seeds, documents, metrics)."""
+        """Of shape (seeds, documents, metrics), with NaN for a score that is missing."""
         tables = self.trainings.values() or [self.rows]
-        return np.array([[[row[metric] for metric in metrics] for row in rows] for rows in tables])
+        found = [[[row.get(metric) for metric in metrics] for row in rows] for rows in tables]
+        return np.array(found, dtype=float).reshape(len(tables), len(self.rows), len(metrics))
+
+# %% ../../nbs/toolkit/scoring/05_documents.ipynb #77487b9d
+def measured_values(systems: Sequence[System], own: Iterable[str]) -> Iterator[tuple[list[str], list[np.ndarray]]]:
+    """Each group of metrics that have the same documents, with each system's `values` on those."""
+    metrics = [*ROUGES, "bertscore", "loss", *own]
+    tables = [system.values(metrics) for system in systems]
+    is_known, groups = np.isfinite(np.concatenate(tables)).all(axis=0), defaultdict(list)
+    for column in np.flatnonzero(is_known.any(axis=0)):
+        groups[is_known[:, column].tobytes()].append(column)
+    for columns in groups.values():
+        yield (
+            [metrics[column] for column in columns],
+            [table[:, is_known[:, columns[0]]][..., columns] for table in tables],
+        )
 
 # %% ../../nbs/toolkit/scoring/05_documents.ipynb #c015
 def system_names(paths: Sequence[str | Path]) -> list[str]:

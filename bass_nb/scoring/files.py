@@ -9,6 +9,7 @@ __all__ = []
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import cast
 
@@ -19,28 +20,29 @@ from ..data.records import column_key
 from ..data.sources import check_outside
 from ..data.summary_files import SummaryRow, has_columns, paired, read_summaries
 from .documents import system_names
+from .metrics import METRICS, InBatches
 from .similarity import check_order
 from .systems import ScoredSystems, ScoreOptions, Sources, score_systems
 from ..support.errors import BassError
 from ..support.progress import warn_once
 from ..support.storage import Spool
 
-# %% ../../nbs/toolkit/scoring/08_files.ipynb #6cb703d6
-def _check_options(
-    inputs: Sequence[str | Path | None], per_document: str | Path | None, seed: int, workers: int | None
-) -> None:
-    if seed < 0 or (workers is not None and workers < 1):
+# %% ../../nbs/toolkit/scoring/08_files.ipynb #9c58577d
+def _check_options(inputs: Sequence[str | Path | None], options: ScoreOptions) -> None:
+    if options.seed < 0 or (options.workers is not None and options.workers < 1):
         raise BassError("The seed must be at least 0, and workers at least 1.")
-    for path in inputs:
-        if per_document and path:
-            check_outside(per_document, path)
+    if options.report and Path(options.report).suffix.lower() not in (".html", ".htm"):
+        raise BassError(f"Cannot write {options.report}: a report's file ends in .html.")
+    for written, read in product((options.per_document, options.report), inputs):
+        if written and read:
+            check_outside(written, read)
 
-# %% ../../nbs/toolkit/scoring/08_files.ipynb #0774d113
+# %% ../../nbs/toolkit/scoring/08_files.ipynb #7eb2551a
 def _columns(options: ScoreOptions) -> tuple[CorpusConfig, CorpusConfig]:
     """Those of the summaries' files, and those of the corpus."""
     corpus = options.corpus or CorpusConfig()
-    if options.device and not options.bertscore:
-        warn_once("Warning: --device has no effect without --bertscore.")
+    if options.device and not options.bertscore and not any(isinstance(own, InBatches) for own in METRICS.values()):
+        warn_once("Warning: --device has no effect without --bertscore or a metric with a model.")
     if not options.data:
         if corpus.text_column:
             warn_once("Warning: --text-column has no effect without --data.")
@@ -52,7 +54,7 @@ def _columns(options: ScoreOptions) -> tuple[CorpusConfig, CorpusConfig]:
         )
     return CorpusConfig(lists=corpus.lists), corpus
 
-# %% ../../nbs/toolkit/scoring/08_files.ipynb #8a015bce
+# %% ../../nbs/toolkit/scoring/08_files.ipynb #5ae2303d
 def _from_files(
     paths: list[Path], references: list[Path], columns: CorpusConfig, options: ScoreOptions
 ) -> list[tuple[Path, list[SummaryRow]]]:
@@ -60,7 +62,7 @@ def _from_files(
     if all(are_lines) and (columns.summary_column or columns.id_column):
         warn_once("Warning: --summary-column and --id-column have no effect on files with a summary on each line.")
         columns = CorpusConfig()
-    _check_options([*paths, *references, options.data], options.per_document, options.seed, options.workers)
+    _check_options([*paths, *references, options.data], options)
     need_ids = [has_columns(path) and (len(paths) > 1 or bool(options.data)) for path in paths]
     return joined_parts(
         [
@@ -83,7 +85,7 @@ def _read_systems(
         return _from_files(paths, [Path(str(file)) for file in files], columns, options)
     if paths or isinstance(references, str | Path) or not (len(references) or options.data):
         raise BassError("With a list of summaries, give every system as a list, and a list of `references` or `data`.")
-    _check_options([options.data], options.per_document, options.seed, options.workers)
+    _check_options([options.data], options)
     lists, texts = cast(Sequence[Sequence[str]], given), cast(Sequence[str | Sequence[str]], references)
     return [(Path(f"system {number}"), listed_rows(list(own), list(texts))) for number, own in enumerate(lists, 1)]
 

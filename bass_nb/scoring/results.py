@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict, cast
 
 from ..support.formats import Record
 
-# %% ../../nbs/toolkit/scoring/00_results.ipynb #56c86807
+# %% ../../nbs/toolkit/scoring/00_results.ipynb #03ee6a67
 Row = dict[str, Any]
 Scored = list[Row]  # one system's scores, with a row for each document
 
@@ -52,6 +52,7 @@ class Means(TypedDict):
     bertscore: NotRequired[float | None]
     intervals: dict[str, list[float]]
     documents: int
+    left_out: NotRequired[dict[str, int]]  # the documents on which a metric had no value
 
 
 def mean_of(means: Means, metric: str) -> float | None:
@@ -72,7 +73,7 @@ class SystemScores(Means):
     trainings: NotRequired[int]
     seeds: NotRequired[dict[str, dict[str, float]]]
 
-# %% ../../nbs/toolkit/scoring/00_results.ipynb #f33ab357
+# %% ../../nbs/toolkit/scoring/00_results.ipynb #67bc6234
 class NearCopies(TypedDict):
     """How many test documents have a near-copy."""
 
@@ -89,6 +90,7 @@ class Facts(TypedDict, total=False):
     baseline_words: int
     near_copies: NearCopies | None
     own_metrics: list[str]
+    sees_reference: list[str]
     preparation: Record
 
 

@@ -65,3 +65,14 @@ def select(text: str, room: int, size: Size, central: bool) -> str:
     shares = zip(documents, sizes, fair_shares(sizes, room), strict=True)
     kept = (document if whole <= share else shorten(document, share, size) for document, whole, share in shares)
     return BORDER.join(filter(None, kept)) or text
+
+# %% ../../nbs/toolkit/scoring/07_selection.ipynb #227a6b38
+def gaps_in(read: str, whole: str) -> list[int]:
+    """The places in the text that was `read` at which some of the `whole` was left out."""
+    gaps, position = [], 0
+    for stretch in re.finditer(r"\S(?:.*\S)?", read):
+        start = max(whole.find(stretch[0], position), position)
+        if whole[position:start].strip():
+            gaps.append(stretch.start())
+        position = start + len(stretch[0])
+    return [*gaps, len(read)] if whole[position:].strip() else gaps

@@ -31,7 +31,7 @@ from ..support.formats import Record
 from ..support.progress import warn_once
 from ..support.storage import Spool
 
-# %% ../../nbs/toolkit/scoring/07b_systems.ipynb #6a6ad1b0
+# %% ../../nbs/toolkit/scoring/07b_systems.ipynb #6b65557f
 class ScoreOptions(NamedTuple):
     """The arguments of `score` that have these names, and whether to score the baselines."""
 
@@ -45,9 +45,10 @@ class ScoreOptions(NamedTuple):
     near_copies: bool = True
     in_order: bool = False
     with_training: bool = False
+    report: str | Path | None = None
     baselines: bool = True
 
-# %% ../../nbs/toolkit/scoring/07b_systems.ipynb #bf620b24
+# %% ../../nbs/toolkit/scoring/07b_systems.ipynb #c746372a
 _TAKEN = {
     *ROUGES,
     *STYLES,
@@ -59,6 +60,12 @@ _TAKEN = {
     "system",
     "fragments",
 }
+
+
+def check_metric_names() -> None:
+    """Refuse a metric whose name is in use."""
+    if taken := _TAKEN & set(METRICS):
+        raise BassError(f"The scores already have a key {some_of(taken)}: give your metric another name.")
 
 
 def score_settings(bertscore: bool, seed: int) -> Record:
@@ -130,7 +137,7 @@ def _trainings(
     """The scores of each system that we trained, under its model's name."""
     return {name: {rows[0].weights: scored[name]} for name, rows in systems.items() if rows[0].weights}
 
-# %% ../../nbs/toolkit/scoring/07b_systems.ipynb #3ad936df
+# %% ../../nbs/toolkit/scoring/07b_systems.ipynb #277ac5fa
 class Sources(NamedTuple):
     """The clean text of each scored document, and the training documents, to be gone through once."""
 
@@ -139,19 +146,20 @@ class Sources(NamedTuple):
 
 
 class ScoredSystems(NamedTuple):
-    """Each system's scores, what the result says beside them, and the trained models behind them."""
+    """Each system's scores, what the result says beside them, the trained models behind them, and what was scored."""
 
     scored: dict[str, Scored]
     facts: Facts
     trainings: dict[str, dict[str, Scored]]
+    summaries: Mapping[str, Sequence[SummaryRow]]
+    texts: Spool[str] | None
 
 
 def score_systems(
     systems: Mapping[str, Sequence[SummaryRow]], sources: Sources | None, options: ScoreOptions
 ) -> ScoredSystems:
     """The scores of systems whose rows are in the same order as the `sources`."""
-    if taken := _TAKEN & set(METRICS):
-        raise BassError(f"The scores already have a key {some_of(taken)}: give your metric another name.")
+    check_metric_names()
     rows = next(iter(systems.values()))
     _check_letters(systems)
     if not options.with_training:
@@ -179,4 +187,11 @@ def score_systems(
     facts["settings"] = score_settings(options.bertscore, options.seed)
     if METRICS:
         facts["own_metrics"] = list(METRICS)
-    return ScoredSystems(scored, facts, _trainings(systems, scored))
+    if controls := [name for name, own in systems.items() if own[0].sees_reference]:
+        facts["sees_reference"] = controls
+    for name in METRICS:
+        if all(row[name] is None for system in systems for row in scored[system]):
+            warn_once(
+                f"Warning: the metric '{name}' has no value for any summary.{'' if sources else ' It may need --data.'}"
+            )
+    return ScoredSystems(scored, facts, _trainings(systems, scored), systems, texts)

@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/support/6_devices.ipynb #c014
+# %% ../../nbs/toolkit/support/6_devices.ipynb #76b19a7f
+import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
+from itertools import cycle, islice
 from typing import TypeVar
 
 import torch
@@ -38,6 +40,14 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     if device.type != "cpu" and (device.index or 0) >= (count := torch.accelerator.device_count()):
         raise BassError(f"There is no '{name}': torch sees {count} GPU(s), counted from 0.")
     return device
+
+# %% ../../nbs/toolkit/support/6_devices.ipynb #d5e6aa48
+def one_gpu_each(processes: int) -> list[dict[str, str]]:
+    """The environment of each process, or none if there is no CUDA GPU."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    count = torch.cuda.device_count()
+    cards = visible.split(",")[:count] if visible else list(map(str, range(count)))
+    return [{"CUDA_VISIBLE_DEVICES": card.strip()} for card in islice(cycle(cards), processes)]
 
 # %% ../../nbs/toolkit/support/6_devices.ipynb #c016
 def has_bf16(device: torch.device) -> bool:

@@ -13,11 +13,11 @@ from typing import Any
 
 from .errors import BassError
 
-# %% ../../nbs/toolkit/support/2b_formats.ipynb #95d716a3
+# %% ../../nbs/toolkit/support/2b_formats.ipynb #4f82d62a
 Record = dict[str, Any]  # a JSON object
 
 FORMAT_VERSIONS = {
-    "dataset": 1,
+    "dataset": 2,  # version 1 keeps no labels or directions of edges
     "model": 1,
     "run": 1,
     "parse": 1,
@@ -28,7 +28,7 @@ FORMAT_VERSIONS = {
     "corpus": 1,  # the recipe of a named corpus
     "results": 1,  # a comparison's records, and our own measurements
 }
-WITH_OWN_LAYERS = 2  # the version of a model's config.json that names a user's layers
+WITH_OWN_LAYERS = 2  # the version of a model's config.json that names layers from LAYERS
 
 
 def versioned(kind: str, content: Mapping[str, object]) -> Record:
@@ -38,10 +38,10 @@ def versioned(kind: str, content: Mapping[str, object]) -> Record:
 
 def check_version(kind: str, found: object, what: str | Path) -> None:
     """Refuse a format that this release does not know, since reading it could silently give wrong values."""
-    if found != FORMAT_VERSIONS[kind] and (kind, found) != ("model", WITH_OWN_LAYERS):
-        raise BassError(
-            f"{what} is not of format version {FORMAT_VERSIONS[kind]}, the one that this release of bass_nb reads."
-        )
+    known = range(1, 1 + (WITH_OWN_LAYERS if kind == "model" else FORMAT_VERSIONS[kind]))
+    if found not in known:
+        versions = " or ".join(map(str, known))
+        raise BassError(f"{what} is not of format version {versions}, which this release of bass_nb reads.")
 
 # %% ../../nbs/toolkit/support/2b_formats.ipynb #804d6be1
 _BEFORE: dict[str, Record] = {
@@ -127,7 +127,7 @@ def _result(record: Record, path: Path) -> Record:
         return of_any_run | _without_spacy_as_own_code(record) | {"settings": _with_all_settings(record["settings"])}
     return record
 
-# %% ../../nbs/toolkit/support/2b_formats.ipynb #110ce95a
+# %% ../../nbs/toolkit/support/2b_formats.ipynb #1e291121
 def upgrade(record: Record, kind: str, path: Path) -> Record:
     """A stored record in today's form."""
     if kind == "results":
@@ -135,6 +135,8 @@ def upgrade(record: Record, kind: str, path: Path) -> Record:
     if not isinstance(record.get("input"), dict):  # it holds no settings
         return record
     record = _without_spacy_as_own_code(_with_all_settings(record))
+    if kind == "dataset":
+        return record | {"keeps_edges": record["format_version"] > 1}
     if kind == "run":
         return _run(record, path.parent)
     return _summaries(record) if kind == "summaries" else record

@@ -10,8 +10,9 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -31,32 +32,41 @@ def _follow_parent(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
-# %% ../../nbs/toolkit/support/4_workers.ipynb #ebdfc2e3
+# %% ../../nbs/toolkit/support/4_workers.ipynb #54420724
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
 
 def in_workers(
-    task: Callable[[_Item], _Result], jobs: Iterable[_Item], workers: int | None = None
+    task: Callable[[_Item], _Result],
+    jobs: Iterable[_Item],
+    workers: int | None = None,
+    environments: Sequence[dict[str, str]] = (),
 ) -> Generator[tuple[_Item, _Result], None, None]:
-    """Each job and its result, from `workers` processes or one for each core. A single worker is this process."""
+    """Each job and its result, from `workers` processes or one for each core. A single worker is this process.
+
+    With `environments`, there is a worker for each, which starts with those variables.
+    """
     workers, to_come = workers or loky.cpu_count(), iter(jobs)
     if workers == 1:
         yield from ((job, task(job)) for job in to_come)
         return
-    pool = loky.ProcessPoolExecutor(workers, initializer=_follow_parent, initargs=(os.getpid(),))
+    start = partial(loky.ProcessPoolExecutor, initializer=_follow_parent, initargs=(os.getpid(),))
+    slots = [start(1, env=own) for own in environments] or [start(workers)] * (2 * workers)
     try:
-        waiting = {pool.submit(task, job): job for job in islice(to_come, 2 * workers)}
+        waiting = {pool.submit(task, job): (pool, job) for pool, job in zip(slots, to_come, strict=False)}
         while waiting:
             for future in wait(waiting, return_when=FIRST_COMPLETED).done:
-                yield waiting.pop(future), future.result()
-                waiting |= {pool.submit(task, job): job for job in islice(to_come, 1)}
+                pool, finished = waiting.pop(future)
+                yield finished, future.result()
+                waiting |= {pool.submit(task, job): (pool, job) for job in islice(to_come, 1)}
     except BrokenExecutor as error:
         raise BassError(
             "A worker was killed, perhaps for lack of memory. Run again, or with fewer --workers."
         ) from error
     finally:
-        pool.shutdown(kill_workers=True)
+        for pool in set(slots):
+            pool.shutdown(kill_workers=True)
 
 
 def batches(items: Iterable[_Item], size: int) -> Iterator[list[_Item]]:

@@ -29,7 +29,6 @@ def _cnndm(paths: list[Path]) -> Iterator[Record]:
             yield {"id": row["id"], "text": row["article"], "summary": row["highlights"]}
 
 
-
 def _billsum(paths: list[Path]) -> Iterator[Record]:
     return ({"id": row["bill_id"], "text": row["text"], "summary": row["summary"]} for row in _lines(paths[0])[60:])
 
@@ -56,6 +55,16 @@ def _dialogsum(paths: list[Path]) -> Iterator[Record]:
     written = files["test_output.txt"].read_text("utf-8").splitlines()
     for row, output in zip(_lines(files["dialogsum.test.jsonl"]), written, strict=True):
         yield {"id": row["fname"], "text": row["dialogue"], "summary": row["summary1"], "output": output}
+
+
+def _qags(paths: list[Path]) -> Iterator[Record]:
+    for path in paths:
+        for number, row in enumerate(_lines(path)):
+            for own in row["summary_sentences"]:
+                votes = [answer["response"] == "yes" for answer in own["responses"]]
+                judged = {"sentence": own["sentence"], "supported": 2 * sum(votes) > len(votes)}
+                part = "XSum" if "xsum" in path.name else "CNN/DM"
+                yield {"part": part, "article": number, "text": row["article"], **judged}
 
 
 class Sample(NamedTuple):
@@ -105,6 +114,7 @@ SAMPLES = {
         _bigpatent_2,
     ),
     "dialogsum": Sample("cylnlp/dialogsum", "848cc8c05e0a04def79326539de827f1b28786a0", "*/*test*", _dialogsum),
+    "qags": Sample("W4ngatang/qags", "47798e9b63344e2d3fb4df2def6edc18e9402d30", "data/mturk_*.jsonl", _qags),
 }
 
 
