@@ -13,8 +13,8 @@ from transformers import PreTrainedConfig
 
 from ..support.errors import BassError
 
-# %% ../../nbs/toolkit/models/12_relational.ipynb #8a269b06
-_ROWS = 512
+# %% ../../nbs/toolkit/models/12_relational.ipynb #045eee9f
+_ROWS, _SCALE = 512, 10
 _SHORTCUT, _ITSELF, _TO_SUPERNODE, _FROM_SUPERNODE = range(4)
 
 
@@ -28,7 +28,7 @@ def _kinds(size: int) -> Tensor:
 def _label_rows(checksums: Tensor) -> Tensor:
     return torch.stack([checksums % _ROWS, _ROWS + checksums // _ROWS % _ROWS], dim=-1)
 
-# %% ../../nbs/toolkit/models/12_relational.ipynb #4ae5bfdf
+# %% ../../nbs/toolkit/models/12_relational.ipynb #71ad88c4
 class WithRelations(nn.Module):
     """Gives a graph layer a `score_bias` for each relation and head."""
 
@@ -52,4 +52,4 @@ class WithRelations(nn.Module):
         places = places.masked_fill(places == 0, size * size)[:, None].expand_as(of_labels)
         of_kinds = F.embedding(F.pad(_kinds(size).flatten(), (0, 1)).to(nodes.device), self.kind_bias).T
         bias = of_kinds.expand(documents, -1, -1).scatter(2, places, 0).scatter_add(2, places, of_labels)
-        return bias[..., :-1].unflatten(2, (size, size)).to(nodes.dtype)
+        return _SCALE * bias[..., :-1].unflatten(2, (size, size)).to(nodes.dtype)

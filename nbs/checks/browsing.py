@@ -1,4 +1,4 @@
-"""Use the explorer and the run report as a reader would, in Chromium and Firefox."""
+"""Use the explorer and the reports as a reader would, in Chromium and Firefox."""
 
 import html
 import json
@@ -225,6 +225,38 @@ def the_report_fits_a_phone_and_follows_the_theme(page, folder):
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") != light
 
 
+def no_number_is_clipped_and_a_row_keeps_its_name(page, folder):
+    openings = [document.text[:200] for document in read_corpus(DATA / "patents", split="test")]
+    scores = score(openings, data=DATA / "patents")
+    write_report(folder / "report.html", "A run", scores, [], [])
+    page.goto((folder / "report.html").as_uri())
+    assert page.evaluate("[...document.querySelectorAll('.wide')].every(box => box.scrollWidth <= box.clientWidth)")
+    page.set_viewport_size({"width": 360, "height": 800})
+    assert page.locator(".wide").first.evaluate("box => (box.scrollLeft = 999, box.scrollLeft)") > 0
+    assert page.get_by_role("rowheader", name="LexRank", exact=True).first.bounding_box()["x"] >= 0
+
+
+def a_comparison_fits_a_phone_and_its_text_stays_text(page, folder):
+    documents = [{"id": f"{MARKUP} {n}", "text": f"{MARKUP} Part {n}.", "summary": MARKUP} for n in range(30)]
+    corpus = write_lines(folder / "test.jsonl", documents)
+    ours = [own | {"summary": f"{MARKUP} Said Zorro{'o' * 99}." + " So" * n} for n, own in enumerate(documents)]
+    files = write_lines(folder / "plain.jsonl", documents), write_lines(folder / "<b>$_$.jsonl", ours)
+    score(*files, data=corpus, report=folder / "both.html")
+    page.goto((folder / "both.html").as_uri())
+    assert page.locator("article").count() == 8 and not page.locator("b, script").count()
+    first = page.locator("article").first
+    assert first.locator("h4").text_content().startswith(f"{MARKUP} 29")
+    assert first.locator("dd").all_text_contents() == [MARKUP, ours[29]["summary"], MARKUP]
+    assert (
+        first.locator("mark.lacking").all_text_contents() == [f"Zorro{'o' * 99}"] and first.locator(".copied").count()
+    )
+    assert len({side.bounding_box()["y"] for side in first.locator("dl").all()}) == 1
+    page.set_viewport_size({"width": 360, "height": 800})
+    first.locator("summary").click()
+    expect(first.locator("blockquote")).to_have_text(f"{MARKUP} Part 29.")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
 def text_stays_text(page, folder):
     graph = build_graph(parse(MARKUP))
     show(page, folder, view := explore(graph, title=MARKUP))
@@ -289,6 +321,8 @@ CHECKS = [
     an_excerpt_says_so,
     search_finds_what_is_in_view,
     the_report_fits_a_phone_and_follows_the_theme,
+    no_number_is_clipped_and_a_row_keeps_its_name,
+    a_comparison_fits_a_phone_and_its_text_stays_text,
     text_stays_text,
     a_large_graph_is_legible,
     a_graph_may_be_empty,

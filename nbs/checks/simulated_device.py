@@ -3,6 +3,9 @@
 torch can have one such device and never forgets it, so this is a process of its own.
 """
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import torch
 from fastcore.test import test_fail
@@ -13,6 +16,8 @@ from torch.utils.backend_registration import _setup_privateuseone_for_python_bac
 from training_job import CONFIG, random_input
 
 from bass_nb.decoding import SearchConfig, beam_search
+from bass_nb.models.edges import Edges
+from bass_nb.models.long_inputs import node_means
 from bass_nb.runs.probes import probe
 from bass_nb.runs.trainer import collator
 from bass_nb.systems import SYSTEMS, build_model
@@ -52,6 +57,8 @@ def dispatch(operator, args, kwargs):
     if wrappers and strays and name not in ("copy_", "_has_compatible_shallow_copy_type"):
         raise RuntimeError(f"{operator} got tensors of two devices")
     target = next((value for value in given if isinstance(value, torch.device)), DEVICE if wrappers else CPU)
+    if target.type == "meta":
+        return operator(*args, **kwargs)
 
     def unwrapped(value):
         return value.inner if isinstance(value, OnDevice) else CPU if isinstance(value, torch.device) else value
@@ -87,12 +94,14 @@ class FromLists(TorchFunctionMode):
         return function(*args, **kwargs)
 
 
-def results(system, device):
+def results(system, device, **layers):
     """A training step, then a search, the probes and `generate`, on inputs of one window and of three."""
     torch.manual_seed(0)
-    model = build_model(system, "tiny", vocab_size=20, window=8, dropout=0.0, attention_dropout=0.0).to(device)
+    model = build_model(system, "tiny", vocab_size=20, window=8, dropout=0.0, attention_dropout=0.0, **layers)
+    model.to(device)
     random = np.random.default_rng(0)
     inputs = [random_input(random, tokens, nodes) for tokens, nodes in ((6, 3), (20, 5))]
+    inputs = [replace(item, edges=Edges(np.array([[1, 2]]), np.array(["obj"]))) for item in inputs]
     batch = {name: tensor.to(device) for name, tensor in collator(model.config, device)(inputs).items()}
     optimizer, _ = make_optimizer(model, CONFIG)
     (loss := model.train()(**batch).loss).backward()
@@ -102,9 +111,15 @@ def results(system, device):
     return loss.item(), [found.score for found in searched], probe(model, inputs), generated
 
 
+def long_means(device):
+    torch.manual_seed(0)
+    return node_means((torch.rand(2, 3, 1100) < 0.01).to(device), torch.randn(2, 1100, 2).to(device)).tolist()
+
+
 if __name__ == "__main__":
-    expected = {system: results(system, CPU) for system in SYSTEMS}
+    cases = [*(partial(results, system) for system in SYSTEMS), partial(results, "bass", graph_layer="relational")]
+    expected = {case: case(CPU) for case in (*cases, long_means)}
     with FromLists(), Factories():
         test_fail(lambda: torch.ones(2, device=DEVICE) + torch.ones(2), contains="two devices")
-        for system in SYSTEMS:
-            torch.testing.assert_close(results(system, DEVICE), expected[system], atol=1e-2, rtol=0)
+        for case, on_the_cpu in expected.items():
+            torch.testing.assert_close(case(DEVICE), on_the_cpu, atol=1e-2, rtol=0)
