@@ -23,15 +23,17 @@ from transformers import PreTrainedTokenizerBase
 
 from .alignment import ModelInput, collate
 from .attention import KeysValues
+from .fast.fused_layer import FusedLayer
 from .fast.packing import packed_weights
 from .layers import History
 from .model import Bass
 from .models.generation import penalties_for
+from .models.name_keeper import NameKeeper
 from .models.vocabulary import LENGTHENING, Speller, token_pieces
 from .support.devices import attention_for_changing_shapes, if_memory_runs_out, top
 from .support.errors import BassError, check_choices, check_name
 
-# %% ../nbs/11_decoding.ipynb #9e75895e
+# %% ../nbs/11_decoding.ipynb #e1470f52
 _OF_THE_STUDY = ("study", "released")
 
 
@@ -51,6 +53,7 @@ class SearchConfig:
     block_words: NonNegativeInt | None = None
     rules: Literal["study", "released", "transformers", "early"] = "study"
     spelling: bool | None = None  # write only words of the document or the dictionary
+    names: bool | None = None  # write only the document's names and numbers
     # As transformers' repetition_penalty, encoder_no_repeat_ngram_size and bad_words_ids:
     repetition_penalty: PositiveFloat | None = None
     block_source_ngrams: PositiveInt | None = None
@@ -103,7 +106,7 @@ class Marks(NamedTuple):
     end: int
     first: int | None = None
 
-# %% ../nbs/11_decoding.ipynb #c019
+# %% ../nbs/11_decoding.ipynb #5210f590
 class Decoder(Protocol):
     """What the search needs of a model."""
 
@@ -123,15 +126,21 @@ def _stack(parts: Sequence[KeysValues]) -> KeysValues:
     mask = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).to(first.device)
     return KeysValues(keys, values, None if len(set(lengths)) == 1 else mask[:, None, None])
 
-# %% ../nbs/11_decoding.ipynb #c021
+
+def _of_documents(source: KeysValues | list[KeysValues], rows: Tensor) -> KeysValues | list[KeysValues]:
+    if isinstance(source, list):  # a fused layer keeps its documents apart
+        return [source[row] for row in rows.tolist()]
+    return KeysValues(source.keys[rows], source.values[rows], None if source.mask is None else source.mask[rows])
+
+# %% ../nbs/11_decoding.ipynb #67557ee4
 def _forget_dead_ends(ancestors: Tensor, histories: Sequence[History]) -> Tensor:
     is_needed = ancestors.any(dim=1)
-    places = is_needed.byte().argsort(dim=1, descending=True, stable=True)[:, : int(is_needed.sum(1).max())]
+    places = is_needed.byte().argsort(dim=1, stable=True)[:, -int(is_needed.sum(1).max()) :]  # any padding comes first
     for history in histories:
         history.keep_tokens(places)
     return ancestors.take_along_dim(places[:, None], dim=2)
 
-# %% ../nbs/11_decoding.ipynb #f3e1e9e3
+# %% ../nbs/11_decoding.ipynb #947afcd4
 class CachedDecoder:
     """A `Bass` model, one token at a time."""
 
@@ -140,10 +149,13 @@ class CachedDecoder:
         # One at a time: the encoder gains nothing from a batch, and would spend time on its padding.
         batches = (collate([replace(item, labels=None)]) for item in inputs)
         encoded = [model.encode(**{name: t.to(model.device) for name, t in batch.items()}) for batch in batches]
-        self.document = []  # for each layer, the keys and values of the text and of the graph
+        self.document: list[
+            list[KeysValues | list[KeysValues]]
+        ] = []  # for each layer, the keys and values of the text and of the graph
         for layer in model.layers():
             projected = [layer.project(text, graph) for text, graph in encoded]
-            self.document.append([_stack(parts) for parts in zip(*projected, strict=True)])
+            sides = zip(*projected, strict=True)
+            self.document.append([list(parts) if isinstance(layer, FusedLayer) else _stack(parts) for parts in sides])
         self.histories = [History() for _ in model.decoder_layers]
         self.itself = torch.eye(beams, dtype=torch.bool, device=model.device)
         self.ancestors = self.itself.new_zeros(len(inputs), beams, 0)
@@ -164,10 +176,7 @@ class CachedDecoder:
     def keep(self, documents: Tensor) -> None:
         self.ancestors = self.ancestors[documents]
         for sources, history in zip(self.document, self.histories, strict=True):
-            for place, (keys, values, mask) in enumerate(sources):
-                sources[place] = KeysValues(
-                    keys[documents], values[documents], None if mask is None else mask[documents]
-                )
+            sources[:] = [_of_documents(source, documents) for source in sources]
             history.buffer = None if history.buffer is None else history.buffer[:, documents]
 
 # %% ../nbs/11_decoding.ipynb #6ffdbe3f
@@ -245,11 +254,15 @@ def _forbid(
         penalties, device = torch.where(repeats, -math.inf, 0.0), log_probabilities.device
         log_probabilities.scatter_add_(2, ngrams[..., -1].to(device), penalties.to(device))
 
-# %% ../nbs/11_decoding.ipynb #c032
-def _keep_to_spelling(log_probabilities: Tensor, sequences: Tensor, speller: Speller, needed: int) -> None:
+# %% ../nbs/11_decoding.ipynb #547d67c8
+def _keep_to_spelling(
+    log_probabilities: Tensor, sequences: Tensor, spellers: Sequence[Speller | NameKeeper], needed: int
+) -> None:
     likeliest = top(log_probabilities, min(100, log_probabilities.shape[1]))[1].tolist()
     for beam, tokens, candidates in zip(log_probabilities, sequences.tolist(), likeliest, strict=True):
-        allowed = list(islice(speller.allowed(tokens, candidates), needed))
+        for speller in spellers:
+            candidates = speller.allowed(tokens, candidates)
+        allowed = list(islice(candidates, needed))
         kept = beam[allowed]
         beam.fill_(-math.inf)[allowed] = kept
 
@@ -318,7 +331,7 @@ def _drop_losing_beams(live: _Beams, results: Sequence[_Results]) -> None:
         best = max((hypothesis.score for hypothesis in found.finished), default=-math.inf)
         totals[totals * found.config.score(1.0, live.tokens.shape[2] - 1) < best] = -math.inf
 
-# %% ../nbs/11_decoding.ipynb #e27f717a
+# %% ../nbs/11_decoding.ipynb #eb33e96d
 def search(
     decoder: Decoder,
     documents: int,
@@ -326,14 +339,14 @@ def search(
     config: SearchConfig,
     device: torch.device | str = "cpu",
     words: WordBlocker | None = None,
-    spellers: Sequence[Speller] = (),
+    spellers: Sequence[Sequence[Speller | NameKeeper]] = (),
 ) -> list[Hypothesis]:
     """The best hypothesis for each document."""
     results = active = [_Results(config) for _ in range(documents)]
     live = _first_beams(documents, config.beams, marks.start)
     speller_of = dict(zip(results, spellers, strict=False))
     spared = (
-        torch.tensor([piece[:1].isascii() and piece[:1].isalpha() for piece in spellers[0].pieces])
+        torch.tensor([piece[:1].isascii() and piece[:1].isalpha() for piece in spellers[0][0].pieces])
         if spellers
         else None
     )
@@ -363,7 +376,7 @@ def search(
             decoder.keep(kept.to(device))
     return [found.best() for found in results]
 
-# %% ../nbs/11_decoding.ipynb #a28aa0a6
+# %% ../nbs/11_decoding.ipynb #d72dee65
 def beam_search(
     model: Bass,
     inputs: Sequence[ModelInput],
@@ -380,9 +393,12 @@ def beam_search(
         return []
     if 0 < settings.learned_positions < config.max_tokens:
         raise BassError(f"This model can write at most {settings.learned_positions} tokens: lower max_tokens.")
-    if (config.block_words or config.spelling) and tokenizer is None:
-        raise BassError("Blocking words needs the tokenizer, and so does spelling.")
-    spellers = [Speller(tokenizer, settings.vocab_size, item.input_ids.tolist()) for item in inputs if config.spelling]
+    kinds = [kind for kind, is_on in ((Speller, config.spelling), (NameKeeper, config.names)) if is_on]
+    if (config.block_words or kinds) and tokenizer is None:
+        raise BassError("Blocking words needs the tokenizer, and so do spelling and names.")
+    spellers = [
+        [kind(tokenizer, settings.vocab_size, item.input_ids.tolist()) for kind in kinds] for item in inputs if kinds
+    ]
     words = WordBlocker(tokenizer, config.block_words, settings.vocab_size) if config.block_words else None
     marks = Marks(settings.decoder_start_token_id, settings.eos_token_id, settings.first_token_id)
     try:

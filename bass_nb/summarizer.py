@@ -7,7 +7,7 @@ __all__ = ['Summary', 'Summarizer']
 
 # %% ../nbs/12_summarizer.ipynb #3ea9d199
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -45,11 +45,11 @@ def as_summary(found: Hypothesis, tokenizer: PreTrainedTokenizerBase) -> Summary
     """A hypothesis as text, without the marks for its start and end."""
     return Summary(tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished)
 
-# %% ../nbs/12_summarizer.ipynb #7010f5ba
+# %% ../nbs/12_summarizer.ipynb #7b6bcd97
 class Summarizer:
     """A model, its tokenizer and its way of reading. `reading` takes further fields of `InputConfig`.
 
-    In a `precision` of "int8", "bf16" or "auto", a summary's wording can depend on the others in its batch.
+    In a `precision` of "bf16", a summary's wording can depend on the others in its batch.
     """
 
     def __init__(
@@ -73,6 +73,7 @@ class Summarizer:
         self.trained_on: TrainedOn | None = None
         self.training_keys: np.ndarray | None = None
         self.folder: Path | None = None  # that it was loaded from
+        self.whole_sentences = False  # whether a summary at the saved limit is cut to its last sentence
 
     def __call__(
         self,
@@ -80,14 +81,15 @@ class Summarizer:
         batch_size: int = 8,
         *,
         min_words: int = MIN_WORDS,
+        any_language: bool = False,
         **search: object,
     ) -> list[str]:
         """A summary for each text. `search` takes fields of `SearchConfig`: `beams`, `min_tokens`, `max_tokens`.
 
-        A text of fewer than `min_words` words comes back as it is.
+        A text of fewer than `min_words` words comes back as it is. One that is not English needs `any_language`.
         """
-        inputs = (_read(self, documents) for documents in cleaned_inputs(texts, self.config.cleaning))
-        return [summary.text for summary in for_people(self, inputs, LengthRules(min_words), batch_size, **search)]
+        inputs = (_read(self, documents) for documents in cleaned_inputs(texts, self.config.cleaning, any_language))
+        return [own.text for own in for_people(self, inputs, rules_for(self, min_words, search), batch_size, **search)]
 
     def decode(self, inputs: Iterable[ModelInput], batch_size: int = 8, **search: object) -> Iterator[Summary]:
         """Summaries of inputs that are already made, each batch as soon as it is done."""
@@ -123,7 +125,7 @@ class Summarizer:
         """Upload the model to a repository on the Hub, which is made if need be. No name of a file goes with it."""
         upload(self.model, self.tokenizer, _settings(self), repository, private is not False, token)
 
-# %% ../nbs/12_summarizer.ipynb #84f5b7d9
+# %% ../nbs/12_summarizer.ipynb #9dad310e
 def hypotheses(
     summarizer: Summarizer, inputs: Iterable[ModelInput], batch_size: int, **search: object
 ) -> Iterator[Hypothesis]:
@@ -134,6 +136,17 @@ def hypotheses(
         yield from beam_search(model, batch, config, packed, summarizer.tokenizer)
 
 
+def rules_for(summarizer: Summarizer, min_words: int, search: Mapping[str, object]) -> LengthRules:
+    """A model of ours ends as it is scored, unless it is given another limit."""
+    return LengthRules(min_words, summarizer.whole_sentences or "max_tokens" in search)
+
+
+def limits_of(summarizer: Summarizer, search: Mapping[str, object]) -> Limits:
+    """The lengths that the rules go by."""
+    config = summarizer.search.changed(**search)
+    return Limits(config.min_tokens, config.max_tokens, summarizer.config.max_tokens - 2)
+
+# %% ../nbs/12_summarizer.ipynb #33b05912
 def for_people(
     summarizer: Summarizer,
     inputs: Iterable[tuple[str, ModelInput]],
@@ -142,19 +155,18 @@ def for_people(
     **search: object,
 ) -> Iterator[FinalSummary]:
     """A summary for each text, which comes with its input."""
-    config = summarizer.search.changed(**search)
-    limits = Limits(config.min_tokens, config.max_tokens, summarizer.config.max_tokens - 2)
+    limits = limits_of(summarizer, search)
 
     def decode(items: Sequence[ModelInput], places: list[int], minimum: int) -> Iterator[Summary]:
-        changes = search if minimum == config.min_tokens else search | {"min_tokens": minimum}
+        changes = search if minimum == limits.min_tokens else search | {"min_tokens": minimum}
         return summarizer.decode([items[place] for place in places], batch_size, **changes)
 
     for batch in batches(inputs, summarizer.config.batch_that_fits(batch_size)):
         texts, items = zip(*batch, strict=True)
         yield from rules.apply(texts, [len(item.input_ids) - 2 for item in items], limits, partial(decode, items))
-    announce_notes(rules.notes, config.max_tokens)
+    announce_notes(rules.notes, limits.max_tokens)
 
-# %% ../nbs/12_summarizer.ipynb #59f05504
+# %% ../nbs/12_summarizer.ipynb #640febd1
 #| code-fold: true
 #| code-summary: Three small helpers of the class
 def _read(summarizer: Summarizer, documents: Sequence[str]) -> tuple[str, ModelInput]:
@@ -176,5 +188,6 @@ def _assembled(kind: type[Summarizer], parts: Loaded, device: str | None, precis
     summarizer.trained_on, summarizer.folder = parts.trained_on, parts.folder
     summarizer.training_keys = read_training_keys(parts.folder) if parts.folder else None
     if parts.reload:
+        summarizer.whole_sentences = True
         summarizer.narrowed(summarizer.model, summarizer.precision, parts.reload)
     return summarizer

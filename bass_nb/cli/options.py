@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bass_nb.data.corpus import CorpusConfig
     from bass_nb.runs.presets import Experiment
 
-# %% ../../nbs/toolkit/cli/3_options.ipynb #3716cbb1
+# %% ../../nbs/toolkit/cli/3_options.ipynb #fe8ee039
 def _import_all(names: list[str] | None) -> None:
     from bass_nb.models.own_code import import_own
 
@@ -36,7 +36,7 @@ def _add_metrics(names: list[str] | None) -> None:
 
 _log = logging.getLogger(__name__)
 CORPUS_HELP = (
-    "A corpus or a document (.txt, .pdf, .docx, .html, .eml), a folder, hf:NAME[:CONFIGURATION][@REVISION], "
+    "A corpus or a document (.txt, .pdf, .docx, .html, .md, .eml), a folder, hf:NAME[:CONFIGURATION][@REVISION], "
     "or one of our corpora: uspto, families, pap2pat."
 )
 Config = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="Such as demo, laptop or study-ppr.")]

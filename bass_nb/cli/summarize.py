@@ -23,13 +23,16 @@ from typer import Argument, Option
 
 from .options import CORPUS_HELP, Column, Device, ListsAre, Modules, chosen_corpus, given
 from ..support.errors import BassError, check_name
+from ..support.formats import Record
 
 if TYPE_CHECKING:
     from bass_nb.data.corpus import CorpusConfig
     from bass_nb.summarizer import Summarizer
 
-# %% ../../nbs/toolkit/cli/4_summarize.ipynb #0abe352b
-def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: "Summarizer", out: Path) -> None:
+# %% ../../nbs/toolkit/cli/4_summarize.ipynb #9e181ad4
+def _explain(
+    source: str, name: str | None, corpus: "CorpusConfig", summarizer: "Summarizer", out: Path, rules: Record
+) -> None:
     from bass_nb.display.explanation import explain
     from bass_nb.display.explorer import explore
     from bass_nb.display.graph_files import one_document
@@ -37,9 +40,9 @@ def _explain(source: str, name: str | None, corpus: "CorpusConfig", summarizer: 
     from bass_nb.runs.printing import announce_cuts, print_line, summary_line
 
     document = one_document(source, name, corpus, summarizer.config.cleaning)
-    explanation = explain(summarizer, document)
+    explanation = explain(summarizer, document, **rules)
     explore(explanation, title=document.id).save(out)
-    line = summary_line(document, FinalSummary(*explanation.summary), explanation.words_read or 0)
+    line = summary_line(document, FinalSummary(*explanation.summary, explanation.note), explanation.words_read or 0)
     print_line(line, sys.stdout)
     announce_cuts([(line["words"], line["words_read"])], summarizer.config.read)
     print(f"Explanation: {out}", file=sys.stderr)
@@ -77,16 +80,15 @@ def _without_collecting() -> Iterator[None]:
         gc.enable()
         atexit.register(gc.unfreeze)  # or compiled libraries report leaks
 
-# %% ../../nbs/toolkit/cli/4_summarize.ipynb #e6fc9dd8
-def _load(model: str, device: str | None, precision: str | None, **reading: object) -> tuple["Summarizer", bool]:
-    """A summarizer, and whether it is one of ours."""
+# %% ../../nbs/toolkit/cli/4_summarize.ipynb #cf0162c6
+def _load(model: str, device: str | None, precision: str | None, **reading: object) -> "Summarizer":
     from bass_nb.models.files import find_summarizer
 
     check_name("precision", precision or "auto", ("fp32", "bf16", "int8", "auto"))
-    is_ours = find_summarizer(model) is not None  # a wrong name is refused before torch is loaded
+    find_summarizer(model)  # a wrong name is refused before torch is loaded
     with _without_collecting():
         from bass_nb.summarizer import Summarizer
-    return Summarizer.from_pretrained(model, device, precision, **given(**reading)), is_ours
+    return Summarizer.from_pretrained(model, device, precision, **given(**reading))
 
 
 def _check_explain(sources: list[str], split: str | None, page: Path) -> None:
@@ -102,7 +104,7 @@ def _share(part: str) -> tuple[int, int]:
         raise BassError(f"--part takes K/N, such as 2/8, not '{part}'.")
     return int(found[1]), int(found[2])
 
-# %% ../../nbs/toolkit/cli/4_summarize.ipynb #6b186803
+# %% ../../nbs/toolkit/cli/4_summarize.ipynb #ce4a9c1e
 _Sources = Annotated[
     list[str] | None,
     Argument(metavar="[FILE]...", help=f"{CORPUS_HELP} Or a prepared dataset, or - for standard input."),
@@ -119,11 +121,11 @@ _Precision = Annotated[
     str | None,
     Option(
         help="fp32, bf16, int8 or auto. Default: fp32 for a model of ours, auto for a BART summarizer. "
-        "Outside fp32, the wording can depend on --batch-size."
+        "In bf16, the wording can depend on --batch-size."
     ),
 ]
 
-# %% ../../nbs/toolkit/cli/4_summarize.ipynb #8b5b7c76
+# %% ../../nbs/toolkit/cli/4_summarize.ipynb #a36051b6
 def summarize_command(
     sources: _Sources = None,
     model: _Model = "facebook/bart-large-cnn",
@@ -138,6 +140,7 @@ def summarize_command(
     min_tokens: int | None = None,
     max_tokens: Annotated[int | None, Option(help="A longer summary ends at its last whole sentence.")] = None,
     min_words: Annotated[int, Option(help="A shorter text comes back as it is.")] = 40,
+    any_language: Annotated[bool, Option("--any-language", help="Summarize text that is not English.")] = False,
     batch_size: int = 8,
     device: Device = None,
     precision: _Precision = None,
@@ -158,16 +161,18 @@ def summarize_command(
     elif name:
         raise BassError("--id chooses the document for --explain.")
     sources, corpus = _with_standard_input(sources), chosen_corpus(text_column, summary_column, id_column, lists)
-    summarizer, is_ours = _load(model, device, precision, parser=parser, read=read)
+    summarizer = _load(model, device, precision, parser=parser, read=read)
     search = given(beams=beams, min_tokens=min_tokens, max_tokens=max_tokens, block_words=block_words)
     summarizer.search = summarizer.search.changed(**search)
+    summarizer.whole_sentences |= bool(max_tokens)
     if explain:
-        return _explain(sources[0], name, corpus, summarizer, page)
+        return _explain(
+            sources[0], name, corpus, summarizer, page, {"min_words": min_words, "any_language": any_language}
+        )
 
     from bass_nb.runs.bulk import summarize
 
-    whole_sentences = bool(max_tokens) or not is_ours  # a model of ours otherwise decodes as it is scored
-    faults = summarize(sources, summarizer, out, corpus, split, batch_size, share, min_words, whole_sentences)
+    faults = summarize(sources, summarizer, out, corpus, split, batch_size, share, min_words, any_language=any_language)
     for fault in faults:
         print(f"Error: {as_named(fault)}", file=sys.stderr)
     raise typer.Exit(1 if faults else 0)

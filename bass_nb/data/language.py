@@ -13,7 +13,7 @@ from .cleaning import dictionary, plain_words
 from ..support.errors import BassError
 from ..support.progress import warn_once
 
-# %% ../../nbs/toolkit/data/2b_language.ipynb #732d61d0
+# %% ../../nbs/toolkit/data/2b_language.ipynb #282b0f4d
 _COMMON = re.compile(r"\b(?:the|and|of|to|that|with|for|it|are|by|from|this|be|which|at)\b")
 
 
@@ -26,19 +26,26 @@ def _is_foreign(text: str) -> bool:
     return sum(word in dictionary() for word in words) < 0.6 * len(words)
 
 
-def warn_unless_latin(text: str, where: str) -> None:
-    """Warn if most of a text's letters are of another alphabet or its words of another language."""
+def language_fault(text: str) -> str | None:
+    """Why a text is not English, if most of its letters are of another alphabet or its words of another language."""
     letters = [] if text.isascii() else [letter for letter in text[:: 1 + len(text) // 2000] if letter.isalpha()]
     if 2 * sum("LATIN" in unicodedata.name(letter, "") for letter in letters) < len(letters):
-        fault = "is mostly not in the Latin alphabet"
-    elif _is_foreign(text[max(len(text) // 2 - 500, 0) :][:1000]):
-        fault = "does not seem to be English"
-    else:
-        return
-    warn_once(
-        f"Warning: {where} has text that {fault}. "
-        "bass_nb is for English, so graphs, summaries and scores of that text mean nothing."
-    )
+        return "is mostly not in the Latin alphabet"
+    starts = range(0, max(len(text) - 500, 1), max(len(text) // 5, 1000))
+    is_foreign = 2 * sum(_is_foreign(text[start : start + 1000]) for start in starts) > len(starts)
+    return "does not seem to be English" if is_foreign else None
+
+
+def warn_unless_latin(text: str, where: str) -> None:
+    """Warn of a text that is not English."""
+    if fault := language_fault(text):
+        warn_once(f"Warning: {where} has text that {fault}, and our parsers, models and scores are for English.")
+
+
+def refusal_of_language(text: str) -> str | None:
+    """Why we do not summarize a text, with the remedy."""
+    remedy = "to summarize it all the same, add --any-language, or any_language=True"
+    return (fault := language_fault(text)) and f"the text {fault}, so its summary would be nonsense: {remedy}"
 
 # %% ../../nbs/toolkit/data/2b_language.ipynb #bc091f72
 def is_lost_on_rouge(text: str) -> bool:

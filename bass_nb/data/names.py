@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/data/5b_names.ipynb #eadc3cd0
+# %% ../../nbs/toolkit/data/5b_names.ipynb #6d440e03
 import re
 from collections.abc import Iterator
 
 from .cleaning import dictionary
 from .language import FUNCTION_WORDS
 
-# %% ../../nbs/toolkit/data/5b_names.ipynb #2177d14f
-_WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+(?:['’][^\W\d_]+)*")
+# %% ../../nbs/toolkit/data/5b_names.ipynb #ca511238
+WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+(?:['’][^\W\d_]+)*")
 _UNITS = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _DIGITS = {word: str(value) for value, word in enumerate(f"{_UNITS} eighteen nineteen".split(), 1)}
@@ -38,15 +38,15 @@ def must_be_held(word: str, before: str) -> bool:
     opens_a_sentence = _OPENS.search(before) and not _AFTER_A_TITLE.search(before)
     return word.isupper() or (word[0].isupper() and not opens_a_sentence) or form not in dictionary()
 
-# %% ../../nbs/toolkit/data/5b_names.ipynb #7a40d60b
+# %% ../../nbs/toolkit/data/5b_names.ipynb #e4d1b110
 def forms_in(text: str) -> set[str]:
     """The plain forms that a document holds."""
     joined = (re.sub(r"\s", "", number) for number in re.findall(r"(?<!\d)\d+(?: ?[.,] \d+)+", text))
-    forms = set(map(plain_form, {*_WORD.findall(text), *joined}))
+    forms = set(map(plain_form, {*WORD.findall(text), *joined}))
     return forms | {other for form in forms if form.isalpha() for other in (f"{form}s", form.removesuffix("s"))}
 
 
 def names_and_numbers_in(summary: str) -> Iterator[re.Match[str]]:
     """Each name and number of a summary."""
-    words = _WORD.finditer(summary)
+    words = WORD.finditer(summary)
     return (word for word in words if must_be_held(word[0], summary[max(word.start() - 12, 0) : word.start()]))

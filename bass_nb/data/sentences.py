@@ -10,9 +10,9 @@ import re
 from collections.abc import Iterator
 from heapq import merge
 
-# %% ../../nbs/toolkit/data/5_sentences.ipynb #c005
+# %% ../../nbs/toolkit/data/5_sentences.ipynb #763d6e9c
 FOOTNOTES = r"(?:\[(?:\d{1,3}(?:[,–-] ?\d{1,3})*|[a-z]|(?:note|nb) \d+|[a-z ]{3,20} needed|[a-z ]{3,12}\?)\])+"
-_STOP = re.compile(rf"""[.!?]+["'”’)\]]*(?:{FOOTNOTES})?(?=\s|$)|(?<=\S)(?=[ \t\r]*\n\s*\n)""")
+_STOP = re.compile(rf"""(?<![.!?])[.!?]++["'”’)\]]*+(?:{FOOTNOTES})?(?=\s|$)|(?<=\S)(?=[ \t\r]*\n\s*\n)""")
 _BLANK_LINE = re.compile(r"[ \t\r]*\n\s*\n")
 _ABBREVIATION = re.compile(
     r"(?i)(?:(?<![\w'’-])(?:figs?|nos?|pat|ser|appl|pub|eqs?|ref|vol|pp|cf|vs|al|approx|ca|wt|inc|corp|co|ltd"

@@ -9,7 +9,8 @@ __all__ = []
 import hashlib
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -82,8 +83,15 @@ def _file_part(path: Path, name: Path, text_columns: Collection[str]) -> Part:
     split = split_named(own_split) or (split_named(path.name) if own_split else "")
     return Part(str(path), stem, own_split, split, partial(file_records, path, text_columns))
 
-# %% ../../nbs/toolkit/data/3_sources.ipynb #a90ef14c
+# %% ../../nbs/toolkit/data/3_sources.ipynb #c5123118
 _NOT_DATA = re.compile(r"(?i)~\$|(readme|licen[sc]e|dataset_(infos?|dict))(\.|$)")
+
+
+def _listed(names: Sequence[Path], most: int) -> str:
+    endings = Counter(name.suffix or "no ending" for name in names[most:])
+    return ", ".join(
+        [*map(str, names[:most]), *(f"{count:,} more with {own}" for own, count in endings.most_common(9))]
+    )
 
 
 def _folder_parts(root: Path, text_columns: Collection[str]) -> list[Part]:
@@ -91,23 +99,27 @@ def _folder_parts(root: Path, text_columns: Collection[str]) -> list[Part]:
     visible = [name for name in names if not any(part.startswith(".") for part in name.parts)]
     formats = {name: file_format(root / name) for name in visible if not _NOT_DATA.match(name.name)}
     summaries = {targets_of(root / name) for name, kind in formats.items() if kind == "pairs"}
-    read = [name for name, kind in formats.items() if kind not in (None, "targets") and root / name not in summaries]
-    documents = [name for name in read if formats[name] == "document"]
-    read = [name for name in read if formats[name] != "document"] or [
-        name for name in documents if name.suffix.lower() in DOCUMENTS
+    known = {
+        name: kind for name, kind in formats.items() if kind not in (None, "targets") and root / name not in summaries
+    }
+    has_records = bool(set(known.values()) - {"text", "document"})
+    read = [
+        name for name in known if known[name] != "document" or (not has_records and name.suffix.lower() in DOCUMENTS)
     ]
-    if read and (passed := sorted(set(documents) - set(read))):
-        warn_once(
-            f"Warning: passing over {len(passed):,} file(s) in {root}, such as {', '.join(map(str, passed[:3]))}. "
-            f"Files that end in {', '.join(DOCUMENTS)} are read when you name them, or in a folder of their own."
-        )
+    used = {root / name for name in read} | summaries
+    passed = [name for name in (formats if has_records else visible) if root / name not in used]
+    we_read = f"We read files that end in {', '.join([*FORMATS, *DOCUMENTS])} or .gz"
     if not read:
-        more = f" and {len(visible) - 5:,} more" if visible[5:] else ""
-        skipped = f" Skipped: {', '.join(map(str, visible[:5]))}{more}." if visible else ""
-        raise BassError(
-            f"{root} holds no document.{skipped} We read files that end in {', '.join([*FORMATS, *DOCUMENTS])} or .gz."
-        )
-    return [_file_part(root / name, name, text_columns) for name in read]
+        raise BassError(f"{root} holds no document.{f' Skipped: {_listed(visible, 5)}.' if visible else ''} {we_read}.")
+    if passed:
+        remedy = "To read a document beside a corpus's files, name it" if has_records else f"{we_read}, and no README"
+        warn_once(f"Warning: passing over {len(passed):,} file(s) in {root}: {_listed(passed, 50)}. {remedy}.")
+    parts = [_file_part(root / name, name, text_columns) for name in read]
+    shared = {stem for stem, count in Counter(part.stem for part in parts).items() if count > 1 and not has_records}
+    return [
+        part._replace(stem=name.as_posix()) if part.stem in shared else part
+        for part, name in zip(parts, read, strict=True)
+    ]
 
 # %% ../../nbs/toolkit/data/3_sources.ipynb #b3b91a90
 def data_name(source: str | Path) -> str:

@@ -6,7 +6,7 @@
 __all__ = ['Explanation', 'explain']
 
 # %% ../../nbs/toolkit/display/3_explanation.ipynb #2e2ed0b1
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -19,12 +19,14 @@ from ..alignment import ModelInput, Reader, collate
 from ..attention import Attention, KeysValues, Source
 from ..data.cleaning import CLEANINGS
 from ..data.corpus import Document, Fault
+from ..data.language import refusal_of_language
 from .plots import Plot
 from ..model import Bass
+from ..models.lengths import AS_IT_IS, MIN_WORDS, FinalSummary, announce_notes
 from ..parsers.annotation import Parse
 from ..parsers.universal import from_conllu
 from ..scoring.selection import gaps_in
-from ..summarizer import Summarizer, Summary, as_summary, hypotheses
+from ..summarizer import Summarizer, Summary, as_summary, hypotheses, limits_of, rules_for
 from ..support.errors import BassError
 from ..usg import SemanticGraph
 
@@ -58,7 +60,7 @@ def _word_places(tokens: list[int], tokenizer: PreTrainedTokenizerBase) -> list[
             words[-1].append(place)
     return words
 
-# %% ../../nbs/toolkit/display/3_explanation.ipynb #014bee9c
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #f54c2e02
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """`before` and `after` have a row for each of `words` and a column for each of `nodes`; None is the supernode."""
@@ -71,6 +73,7 @@ class Explanation:
     after: np.ndarray
     words_read: int | None = None
     gaps: Sequence[int] = ()  # the places in the graph's text at which some of the document was left out
+    note: str | None = None  # if a rule on lengths changed the summary
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
         return _heat_map(self)._repr_png_()
@@ -105,28 +108,57 @@ def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
         raise BassError(str(Fault(document.source, parsed.failures[0])))
     return parsed
 
-# %% ../../nbs/toolkit/display/3_explanation.ipynb #41a02ada
-def explain(summarizer: Summarizer, document: str | Document | Parse, **search: object) -> Explanation:
-    """Summarize one document, and keep each word's attention over the nodes that the model read."""
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #24013649
+def _searched(
+    summarizer: Summarizer, text: str, item: ModelInput, min_words: int, search: Mapping[str, object]
+) -> tuple[FinalSummary, list[int]]:
+    """The summary, and the tokens that the model wrote of it."""
+    tokens: list[int] = []
+
+    def decode(places: list[int], minimum: int) -> list[Summary]:
+        (found,) = hypotheses(summarizer, [item], 1, **{**search, "min_tokens": minimum})
+        tokens.extend(found.tokens)
+        return [as_summary(found, summarizer.tokenizer)]
+
+    rules, limits = rules_for(summarizer, min_words, search), limits_of(summarizer, search)
+    (summary,) = rules.apply([text], [len(item.input_ids) - 2], limits, decode)
+    announce_notes(rules.notes, limits.max_tokens)
+    return summary, [] if summary.note == AS_IT_IS else tokens
+
+# %% ../../nbs/toolkit/display/3_explanation.ipynb #91e9785d
+def explain(
+    summarizer: Summarizer,
+    document: str | Document | Parse,
+    *,
+    min_words: int = MIN_WORDS,
+    any_language: bool = False,
+    **search: object,
+) -> Explanation:
+    """Summarize one document as the summarizer does, and keep each word's attention over the nodes that it read."""
     model, reader, tokenizer = summarizer.model, summarizer.reader, summarizer.tokenizer
     if not model.config.reads_graph:
         raise BassError("Only BASS attends to a graph of phrases, and this model has no trained graph layers.")
-    parsed = _parsed(document, reader)
     whole = CLEANINGS[reader.config.cleaning][0](document) if isinstance(document, str) else document.text
+    if not any_language and (refusal := refusal_of_language(whole)):
+        raise BassError(f"Cannot explain: {refusal}.")
+    parsed = _parsed(document, reader)
     ids, graph, alignment = reader.aligned(parsed)
     item = reader._augmented(ids, graph, alignment, None)
-    (found,) = hypotheses(summarizer, [item], 1, **search)
-    weights, places = _node_weights(model, item, found.tokens), _word_places(found.tokens, tokenizer)
+    summary, tokens = _searched(summarizer, whole, item, min_words, search)
+    places = _word_places(tokens, tokenizer)
+    places = places[: len(summary.text.split())] if summary.note else places
+    weights = _node_weights(model, item, tokens) if places else np.empty((2, 0, len(item.adjacency)))
     before, after = (
         np.array([stage[word].mean(0) for word in places]).reshape(-1, stage.shape[1]) for stage in weights
     )
     return Explanation(
-        as_summary(found, tokenizer),
+        Summary(summary.text, summary.finished),
         graph,
-        [tokenizer.decode([found.tokens[place] for place in word]).strip() for word in places],
+        [tokenizer.decode([tokens[place] for place in word]).strip() for word in places],
         [None, *np.flatnonzero(alignment[1:].any(axis=1)).tolist()],
         before,
         after,
         summarizer.words_read(item),
         () if isinstance(document, Parse) or getattr(document, "conllu", None) else gaps_in(parsed.text, whole),
+        summary.note,
     )

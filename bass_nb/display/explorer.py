@@ -44,7 +44,7 @@ def _drawing(graph: nx.MultiDiGraph) -> Record:
         ],
     }
 
-# %% ../../nbs/toolkit/display/4_explorer.ipynb #771ab899
+# %% ../../nbs/toolkit/display/4_explorer.ipynb #c79d4b33
 def _contents(graph: nx.MultiDiGraph, explanation: "Explanation | None") -> Record:
     shown, rebuild = graph.graph.get("variant", "graph"), getattr(graph, "_rebuild", None)
     offered = [
@@ -55,6 +55,7 @@ def _contents(graph: nx.MultiDiGraph, explanation: "Explanation | None") -> Reco
     spans = (span for d in drawings.values() for node in d["nodes"] for phrase in node["phrases"] for span in phrase)
     text, end = graph.graph["text"].replace(BORDER, "\n" * len(BORDER)), max((end for _, end in spans), default=0)
     text = text if len(text) <= end + 200 else f"{text[:end]} …"
+    explanation = explanation if explanation and explanation.words else None
     attention = explanation and {
         "words": explanation.words,
         "nodes": explanation.nodes,

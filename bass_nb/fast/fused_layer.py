@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/fast/3_fused_layer.ipynb #c003
-from collections.abc import Callable, Sequence
+# %% ../../nbs/toolkit/fast/3_fused_layer.ipynb #bcb4dacc
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -27,14 +27,23 @@ def _through_fusion(layer: Any) -> tuple[Tensor, Tensor]:
     weight = torch.cat([of_text @ text.weight, of_graph @ graph.weight], dim=1)
     return weight, of_graph @ graph.bias + of_text @ text.bias + layer.fusion.bias
 
-# %% ../../nbs/toolkit/fast/3_fused_layer.ipynb #c007
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-    scores = (queries * queries.shape[-1] ** -0.5).to(keys.dtype) @ keys.mT
-    if mask is not None:
-        scores = torch.where(mask, scores, -torch.inf)
-    return (scores.softmax(-1) @ values).transpose(1, 2).flatten(2).float()
+# %% ../../nbs/toolkit/fast/3_fused_layer.ipynb #f9a0b4c0
+def _attend(queries: Tensor, sources: Iterable[Sequence[Any]]) -> Tensor:
+    """Each document has a source: its keys, its values and its mask."""
+    found = []
+    for own, (keys, values, mask) in zip(queries * queries.shape[-1] ** -0.5, sources, strict=True):
+        scores = torch.bmm(own.to(keys.dtype), keys.mT)
+        weights = (scores if mask is None else torch.where(mask, scores, -torch.inf)).softmax(-1)
+        found.append(torch.bmm(weights, values).transpose(0, 1))
+    return torch.stack(found).flatten(2).float()
 
-# %% ../../nbs/toolkit/fast/3_fused_layer.ipynb #c009
+
+def _without_padding(keys: Tensor, values: Tensor, mask: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+    """Each document's history, from the first token that a beam may see."""
+    for document, start in enumerate(mask.numpy().any((1, 2)).argmax(1).tolist()):
+        yield keys[document, :, start:], values[document, :, start:], mask[document, ..., start:]
+
+# %% ../../nbs/toolkit/fast/3_fused_layer.ipynb #7fb81773
 class FusedLayer(nn.Module):
     """Stands in for a `DecoderLayer` during a search. `narrow` makes its linear layers."""
 
@@ -62,14 +71,19 @@ class FusedLayer(nn.Module):
 
     def project(self, *sources: Any) -> list[Any]:
         projected = [side.project(source) for side, source in zip(self.sides, sources, strict=False)]
-        return [p._replace(keys=p.keys.to(self.cache), values=p.values.to(self.cache)) for p in projected]
+        return [(self._cached(own.keys[0]), self._cached(own.values[0]), None) for own in projected]
+
+    def _cached(self, rows: Tensor) -> Tensor:
+        return rows.mT.contiguous().mT if self.cache == torch.float32 else rows.to(self.cache).contiguous()
 
     def forward(self, states: Tensor, document: Sequence[Any], history: Any, mask: Tensor) -> Tensor:
         queries, keys, values = self._split(self.own_input(states), 3)
-        found = _attend(queries, *history.extend(SimpleNamespace(keys=keys, values=values, mask=mask)))
+        found = _attend(
+            queries, _without_padding(*history.extend(SimpleNamespace(keys=keys, values=values, mask=mask)))
+        )
         states = torch.layer_norm(self.own_output(found).add_(states), *self.norms[0])
         sides = zip(self._split(self.cross_input(states), len(document)), document, strict=True)
-        found = torch.cat([_attend(queries, *source) for queries, source in sides], dim=-1)
+        found = torch.cat([_attend(queries, sources) for queries, sources in sides], dim=-1)
         states = torch.layer_norm(self.cross_output(found).add_(states), *self.norms[1])
         return torch.layer_norm(self.down(self.activation(self.up(states))).add_(states), *self.norms[2])
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/fast/4_precision.ipynb #62031f36
+# %% ../../nbs/toolkit/fast/4_precision.ipynb #6a4f3e09
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -17,17 +17,17 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from .fused_layer import FusedLayer, Narrowing, is_usual
-from .int8 import Int8Linear, largest_weight
+from .int8 import int8_layers
 from .packing import OperatorError, PackedLinear, packed_weights
 from ..support.devices import has_bf16, sharing_weights
 from ..support.errors import check_name
 from ..support.progress import warn_once
 
-# %% ../../nbs/toolkit/fast/4_precision.ipynb #c005
+# %% ../../nbs/toolkit/fast/4_precision.ipynb #64229743
 def _narrowing(precision: str, device: torch.device) -> Narrowing | None:
     """What makes a narrow layer on a CPU; a GPU needs nothing. Raises if this device has none."""
     if precision == "int8" and device.type == "cpu":
-        return partial(Int8Linear, largest=largest_weight())
+        return int8_layers()
     if precision == "int8" or not has_bf16(device):
         raise OperatorError(f"this {device.type} device has no fast {precision} products")
     if device.type != "cpu":
@@ -41,7 +41,7 @@ def _narrowing(precision: str, device: torch.device) -> Narrowing | None:
 def choose_precision(name: str, device: torch.device) -> str:
     """The precision that `name` comes to on this device."""
     check_name("precision", name, ("fp32", "bf16", "int8", "auto"))
-    wanted = name if name != "auto" else "int8" if device.type == "cpu" else "bf16"
+    wanted = name if name != "auto" else "int8" if device.type == "cpu" else "fp32"
     try:
         if wanted != "fp32":
             _narrowing(wanted, device)

@@ -17,9 +17,9 @@ from ..data.sentences import sentence_ends
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/models/10_lengths.ipynb #62ba68fe
+# %% ../../nbs/toolkit/models/10_lengths.ipynb #54befe37
 MIN_WORDS = 40
-_AS_IT_IS, _CUT, _BROKEN = "too short to summarize", "cut at its last whole sentence", "cut inside its first sentence"
+AS_IT_IS, _CUT, _BROKEN = "too short to summarize", "cut at its last whole sentence", "cut inside its first sentence"
 
 
 class FinalSummary(NamedTuple):
@@ -35,7 +35,7 @@ def to_last_sentence(text: str) -> FinalSummary:
     ends = [end for end in sentence_ends(text) if end < len(text) or not text[:-1].endswith(tuple("0123456789"))]
     return FinalSummary(text[: ends[-1]], False, _CUT) if ends else FinalSummary(text, False, _BROKEN)
 
-# %% ../../nbs/toolkit/models/10_lengths.ipynb #84312a03
+# %% ../../nbs/toolkit/models/10_lengths.ipynb #0925212e
 class Limits(NamedTuple):
     """The search's least and most tokens, and the most tokens of a text that the model reads."""
 
@@ -75,7 +75,7 @@ class LengthRules:
 
     def _final(self, text: str, written: tuple[str, bool] | None, fits: bool) -> FinalSummary:
         if written is None or (self.min_words and fits and len(written[0].split()) >= len(text.split())):
-            return FinalSummary(text.replace(BORDER, "\n\n"), True, _AS_IT_IS)
+            return FinalSummary(text.replace(BORDER, "\n\n"), True, AS_IT_IS)
         summary, finished = written
         return to_last_sentence(summary) if self.whole_sentences and not finished else FinalSummary(summary, finished)
 
@@ -83,7 +83,7 @@ class LengthRules:
 def announce_notes(notes: Counter[str | None], limit: int) -> None:
     """Say how many summaries each rule changed."""
     for note, what in {
-        _AS_IT_IS: "text(s) are too short to summarize, and come back as they are. See --min-words.",
+        AS_IT_IS: "text(s) are too short to summarize, and come back as they are. See --min-words.",
         _CUT: f"summaries reached {limit} tokens, and were cut at their last whole sentence.",
         _BROKEN: f"summaries reached {limit} tokens inside their first sentence, and end there: raise --max-tokens.",
     }.items():

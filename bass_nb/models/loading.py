@@ -28,7 +28,7 @@ from ..support.pretrained import load_tokenizer, quietly
 from ..support.progress import warn_once
 from ..support.storage import flush, write_json, writing
 
-# %% ../../nbs/toolkit/models/06_loading.ipynb #4fcddcae
+# %% ../../nbs/toolkit/models/06_loading.ipynb #b212eff0
 class TrainedOn(TypedDict):
     """The name and the fingerprint of the dataset that a model learnt from."""
 
@@ -65,7 +65,7 @@ def _ours(saved: Saved) -> Loaded:
 
 def _bart(name: str, around_bart: Callable[..., PreTrainedModel]) -> Loaded:
     generation = generation_config(name)
-    search = search_settings(generation) | {"spelling": True}
+    search = search_settings(generation) | {"spelling": True, "names": True}
 
     def load() -> PreTrainedModel:
         model = around_bart(load_checkpoint(name), first_token_id=generation.forced_bos_token_id)

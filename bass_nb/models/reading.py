@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from ..data.cleaning import BORDER, CLEANINGS, first_words
-from ..data.language import warn_unless_latin
+from ..data.language import refusal_of_language
 from ..parsers.registry import MAX_CHARACTERS, parser_named
 from ..scoring.selection import select
 from ..support.errors import BassError, check_choices
@@ -130,13 +130,16 @@ class TextReader:
         spans = places[np.array(encoding.offsets[:limit], dtype=int)]
         return np.array(encoding.ids[:limit], dtype=np.int64), spans.tolist()
 
-# %% ../../nbs/toolkit/models/02_reading.ipynb #b4d2ef8b
-def cleaned_inputs(texts: str | Iterable[str | Sequence[str]], cleaning: str) -> list[list[str]]:
+# %% ../../nbs/toolkit/models/02_reading.ipynb #d1589f6f
+def cleaned_inputs(
+    texts: str | Iterable[str | Sequence[str]], cleaning: str, any_language: bool = False
+) -> list[list[str]]:
     """For each input, its clean documents."""
     inputs = [[text] if isinstance(text, str) else text for text in ([texts] if isinstance(texts, str) else texts)]
     cleaned = [list(filter(None, map(CLEANINGS[cleaning][0], documents))) for documents in inputs]
-    for documents in cleaned:
-        warn_unless_latin(" ".join(documents), "the input")
+    for number, documents in enumerate(() if any_language else cleaned, 1):
+        if refusal := refusal_of_language(" ".join(documents)):
+            raise BassError(f"Text {number} of {len(cleaned)}: {refusal}.")
     if [] in cleaned:
         raise BassError(f"Text {cleaned.index([]) + 1} of {len(cleaned)} is empty.")
     return cleaned

@@ -20,18 +20,27 @@ from ..data.cleaning import dictionary
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
-# %% ../../nbs/toolkit/models/08_vocabulary.ipynb #652eb135
+# %% ../../nbs/toolkit/models/08_vocabulary.ipynb #8fc154fe
 LENGTHENING = "ANY LETTER OR DIGIT"  # no piece is in capitals
+
+
+@lru_cache(maxsize=2)
+def cased_pieces(tokenizer: "PreTrainedTokenizerBase", vocabulary: int) -> list[str]:
+    """Each token's text. A special token has none."""
+    special, pieces = set(tokenizer.all_special_ids), [""] * vocabulary
+    for name, token in tokenizer.get_vocab().items():
+        if token < vocabulary and token not in special:
+            pieces[token] = tokenizer.convert_tokens_to_string(["a", name])[1:]
+    return pieces
 
 
 @lru_cache(maxsize=2)
 def token_pieces(tokenizer: "PreTrainedTokenizerBase", vocabulary: int) -> tuple[list[str], dict[str, list[int]]]:
     """Each token's text in small letters, and the tokens of each such piece."""
-    special, pieces, tokens_of = set(tokenizer.all_special_ids), [""] * vocabulary, defaultdict(list)
-    for name, token in tokenizer.get_vocab().items():
-        if token < vocabulary and token not in special:
-            pieces[token] = tokenizer.convert_tokens_to_string(["a", name])[1:].lower()
-            tokens_of[pieces[token]].append(token)
+    pieces, tokens_of = [piece.lower() for piece in cased_pieces(tokenizer, vocabulary)], defaultdict(list)
+    for token, piece in enumerate(pieces):
+        if piece:
+            tokens_of[piece].append(token)
     tokens_of[LENGTHENING] = [token for token, piece in enumerate(pieces) if piece[:1].isalnum()]
     return pieces, dict(tokens_of)
 

@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 from ..alignment import ModelInput, sees_reference
 from ..data.corpus import SPLITS, CorpusConfig, Document, Fault, scan_corpus
-from ..data.language import warn_if_cased
+from ..data.language import refusal_of_language, warn_if_cased
 from ..data.sources import check_outside, data_name, is_prepared, split_named
 from ..models.lengths import MIN_WORDS, FinalSummary, LengthRules
 from .dataset import PreparedDataset, Split
@@ -32,7 +32,7 @@ from ..summarizer import Summarizer, for_people
 from ..support.errors import BassError
 from ..support.formats import Record
 from ..support.progress import progress
-from ..support.storage import digest
+from ..support.storage import digest, json_lines
 
 _log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def _stamps(summarizer: Summarizer) -> Record:
     stamps: Record = {"decoded_with": stamp} | ({"weights": digest(sample)} if summarizer.folder else {})
     return stamps | ({"sees_reference": True} if model.config.reads_graph and sees_reference(summarizer.config) else {})
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #91b06aac
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #f0b265cd
 class Task(NamedTuple):
     """A document, its corpus's name, how to make its input, and whether the model learnt from it."""
 
@@ -69,6 +69,8 @@ def write_summaries(
     waiting, lengths, stamps = deque[tuple[Task, int]](), [], _stamps(summarizer)
     with ExitStack() as stack:
         file, written = stack.enter_context(appending(out, summarizer, wanted)) if out else (sys.stdout, Counter())
+        if out and written:  # the job is the same, though another release may stamp it otherwise
+            stamps |= {key: value for key, value in next(json_lines(out)).items() if key == "decoded_with"}
         advance = stack.enter_context(progress("Summarizing", "documents", wanted.total(), written.total()))
 
         def inputs() -> Iterator[tuple[str, ModelInput]]:
@@ -113,7 +115,7 @@ def split_tasks(split: Split, data: str) -> Iterator[Task]:
     """A task for each prepared document."""
     return (Task(split.document(i), data, partial(split.__getitem__, i)) for i in range(len(split)))
 
-# %% ../../nbs/toolkit/runs/07_bulk.ipynb #c086e50f
+# %% ../../nbs/toolkit/runs/07_bulk.ipynb #5f324e5d
 def summarize(
     sources: Sequence[str | Path],
     summarizer: Summarizer,
@@ -124,11 +126,13 @@ def summarize(
     part: tuple[int, int] = (1, 1),
     min_words: int = MIN_WORDS,
     whole_sentences: bool = False,
+    any_language: bool = False,
 ) -> list[Fault]:
     """Summarize corpora or prepared datasets, or one `split` of each, as JSON Lines. Returns what failed.
 
     `part=(2, 8)` takes every eighth document from the second on, so that eight jobs can share the work.
     A text of fewer than `min_words` comes back as it is. With `whole_sentences`, no summary breaks off in one.
+    A text that is not English fails, unless `any_language`.
     """
     if not 1 <= part[0] <= part[1]:
         raise BassError(f"There is no part {part[0]} of {part[1]}: parts are counted from 1.")
@@ -137,6 +141,8 @@ def summarize(
     seen = seen_by(summarizer.folder)
 
     def encode(document: Document) -> ModelInput | Fault:
+        if not any_language and (refusal := refusal_of_language(document.text)):
+            return Fault(document.source, refusal)
         parsed = parse_document(document, summarizer.reader)
         return parsed if isinstance(parsed, Fault) else summarizer.reader.encode(parsed)
 
@@ -168,6 +174,7 @@ def summarize(
     if split and split_named(split) != "train" and seen.data:
         seen.refuse([task.document.id for task in from_sources() if task.trained_on])
     path = Path(out) if out else None
+    whole_sentences = whole_sentences or summarizer.whole_sentences
     as_in_a_run = all(map(is_prepared, sources)) and not whole_sentences
     failed = write_summaries(
         summarizer, tasks, path, batch_size, None if as_in_a_run else LengthRules(min_words, whole_sentences)

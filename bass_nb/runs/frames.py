@@ -6,8 +6,7 @@
 __all__ = ['read_results']
 
 # %% ../../nbs/toolkit/runs/18_frames.ipynb #3e2fe09a
-import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,18 +18,12 @@ from ..scoring.results import Row, Scored
 from ..support.errors import BassError
 from ..support.formats import Record, read_plan_of_runs, read_versioned
 from ..support.jobs import differences
+from ..support.storage import json_lines
 
 if TYPE_CHECKING:
     import pandas as pd
 
-# %% ../../nbs/toolkit/runs/18_frames.ipynb #837322a5
-def json_lines(path: Path) -> Iterator[Record]:
-    """The lines of a file of ours, or none if it is not there."""
-    if path.exists():
-        with path.open(encoding="utf-8") as file:
-            yield from map(json.loads, file)
-
-
+# %% ../../nbs/toolkit/runs/18_frames.ipynb #afca488c
 class Recorded(NamedTuple):
     """A run's folder, which may be gone, and its record."""
 

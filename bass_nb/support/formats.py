@@ -81,7 +81,7 @@ def _with_all_settings(record: Record) -> Record:
     chosen = sorted(set(chosen) - set(_NO_PRESET_CHANGED))
     return upgraded | {"chosen": chosen} if chosen else upgraded
 
-# %% ../../nbs/toolkit/support/2b_formats.ipynb #cd5c950a
+# %% ../../nbs/toolkit/support/2b_formats.ipynb #4e368d5e
 def _with_unknown(record: Record, *names: str) -> Record:
     unknown = [name for name in names if name not in record]
     return record | {"unknown": unknown} if unknown else record
@@ -108,9 +108,8 @@ def _run(record: Record, folder: Path) -> Record:
 
 def _summaries(record: Record) -> Record:
     record = _with_unknown({"decoding_precision": "fp32"} | record, "propagation")
-    if "spelling" not in record["search"]:
-        record["unknown"] = [*record.get("unknown", ()), "search.spelling"]
-    return record
+    unknown = [f"search.{name}" for name in ("spelling", "names") if name not in record["search"]]
+    return record | {"unknown": [*record.get("unknown", ()), *unknown]} if unknown else record
 
 # %% ../../nbs/toolkit/support/2b_formats.ipynb #08774afd
 def _six_arms() -> Record:

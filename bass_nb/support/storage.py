@@ -27,6 +27,7 @@ from typing import Generic, TypeVar
 from filelock import FileLock, Timeout
 
 from .errors import BassError
+from .formats import Record
 
 # %% ../../nbs/toolkit/support/2_storage.ipynb #c005
 class _WriteError(BassError, OSError):
@@ -46,7 +47,7 @@ def writing(path: Path, *wrapped: type[Exception]) -> Iterator[None]:
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())[:200]
         raise _WriteError(f"Could not write {path} ({cause}). Make room or mend that, and run again.") from error
 
-# %% ../../nbs/toolkit/support/2_storage.ipynb #5468c3ea
+# %% ../../nbs/toolkit/support/2_storage.ipynb #6f40b10f
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
     """A temporary path that becomes `path` if the block succeeds."""
@@ -74,6 +75,13 @@ def is_whole_zip(path: Path) -> bool:
             return archive.testzip() is None
     except (zipfile.BadZipFile, zlib.error, EOFError):
         return False
+
+
+def json_lines(path: Path) -> Iterator[Record]:
+    """The lines of a file of ours, or none if it is not there."""
+    if path.exists():
+        with path.open(encoding="utf-8") as file:
+            yield from map(json.loads, file)
 
 
 def write_json(path: Path, content: object, indent: int | None = 2) -> None:

@@ -47,6 +47,7 @@ PAGES = {
     "start": Page("benchmarks/6_start", "cnndm", 0.1),
     "audit": Page("benchmarks/7_audit", "families", 0.05),
     "order": Page("benchmarks/8_order", "dialogsum, cnndm, uspto, families", 0.02),
+    "documents": Page("benchmarks/9_documents", "the sample patents", 0.1),
 }
 
 
