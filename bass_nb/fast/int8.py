@@ -5,8 +5,10 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/fast/2_int8.ipynb #85984ca8
+# %% ../../nbs/toolkit/fast/2_int8.ipynb #0fd33425
+import itertools
 import warnings
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -77,24 +79,20 @@ class FbgemmLinear:
         product = private(name, states / peak, 1 / 127, 128, self.matrix)
         return torch.addcmul(self.bias, product, peak, out=product)
 
-# %% ../../nbs/toolkit/fast/2_int8.ipynb #2116ec26
+# %% ../../nbs/toolkit/fast/2_int8.ipynb #179ff483
 def int8_layers() -> Narrowing:
     """What makes the fastest 8-bit layer whose products are exact here. Raises if there is none."""
     capability = torch.backends.cpu.get_cpu_capability()
     if not (torch.backends.mkldnn.is_available() and capability.startswith("AVX")):
         raise OperatorError("8-bit products need oneDNN, and an x86 processor with AVX2")
-    candidates: list[Narrowing] = [
-        Int8Linear,
-        FbgemmLinear,
-        partial(FbgemmLinear, largest=63),
-        partial(Int8Linear, largest=63),
-    ]
-    cause = OperatorError("the 8-bit products of this processor are not exact")
+    kinds: list[Callable[..., Callable[[Tensor], Tensor]]] = [FbgemmLinear, Int8Linear]
     has_amx = capability == "AVX512" and torch.cpu.get_capabilities().get("amx_int8")
-    for make in candidates[2:] if has_amx else candidates:
+    cause = OperatorError("the 8-bit products of this processor are not exact")
+    for kind, largest in itertools.product(kinds[::-1] if has_amx else kinds, (127, 63)):
+        make = partial(kind, largest=largest)
         try:
             products = (make(torch.ones(256, 256), torch.zeros(256))(torch.ones(rows, 256)) for rows in (1, 5, 256))
-            if all((product - 256).abs().max() < 0.1 for product in products):
+            if all((found - 256).abs().max() < 0.1 for found in products):
                 return make
         except OperatorError as error:
             cause = error
