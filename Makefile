@@ -37,6 +37,7 @@ endif
 	$(WITH_QUARTO) nbdev_readme
 	$(WITH_QUARTO) nbdev_docs
 	bass graph data/parses/valve.json -o _docs/valve.html
+	bass summarize data/hive.story --model data/miniature --explain -o _docs/hive.html
 	@echo "Open _docs/index.html"
 
 # The checks start many processes. They are forks of one that has already imported torch and transformers.

@@ -126,7 +126,7 @@ def _import_study(
     system = {"phrases": "BASS", "tokens": "exRTS2S", "none": "RTS2S"}[model.config.graph]
     print(f"{out}: {system}, {model.num_parameters():,} parameters")
 
-# %% ../../nbs/toolkit/cli/1_cli.ipynb #0d6bff22
+# %% ../../nbs/toolkit/cli/1_cli.ipynb #f9b5528f
 @app.command("graph")
 def _graph(
     files: Annotated[list[Path], Argument(help="A document, a corpus, or a parse. Several files are one input.")],
@@ -144,7 +144,7 @@ def _graph(
     """Build the semantic graph of a document."""
     from bass_nb.data.corpus import CorpusConfig
     from bass_nb.data.sources import check_outside
-    from bass_nb.display.graph_files import check_graph_path, graph_json, parse_files, save_graph
+    from bass_nb.display.graph_files import check_graph_path, graph_json, parse_files, save_graph, title_of
     from bass_nb.parsers.annotation import Parse
     from bass_nb.usg import build_graph
 
@@ -154,7 +154,7 @@ def _graph(
         check_outside(str(out), file)
     graph = build_graph(parse_files(files, parser, max_words, name, CorpusConfig(text_column)), variant, unify)
     if out:
-        save_graph(graph, out, title=name or files[0].name + (" and more" if files[1:] else ""))
+        save_graph(graph, out, title_of(files, name, CorpusConfig(text_column)))
     print(f"{out}: {len(graph):,} nodes, {graph.number_of_edges():,} edges" if out else graph_json(graph))
 
 # %% ../../nbs/toolkit/cli/1_cli.ipynb #9758fde4

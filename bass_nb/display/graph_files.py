@@ -16,7 +16,7 @@ from pathlib import Path
 import ijson
 import networkx as nx
 
-from ..data.corpus import CorpusConfig, Document, Fault, scan_corpus
+from ..data.corpus import CorpusConfig, Document, Fault, documents_of, scan_corpus
 from ..data.language import warn_unless_latin
 from ..data.records import file_format
 from ..parsers.annotation import Parse
@@ -83,6 +83,13 @@ def parse_files(
     if parsed.failures:
         raise BassError(f"{len(parsed.failures)} of {len(parsed.chunks)} chunks failed: {parsed.failures[0]}.")
     return parsed
+
+# %% ../../nbs/toolkit/display/6_graph_files.ipynb #c17eeadd
+def title_of(paths: Sequence[Path], name: str | None, corpus: CorpusConfig) -> str:
+    """What to call the graph of these files."""
+    if not name and not _is_parse(paths[0]):
+        name = next(documents_of(scan_corpus(paths[0], corpus, cleaning="none", any_split=True, summaries=False))).id
+    return (name or paths[0].stem) + (" and more" if paths[1:] else "")
 
 # %% ../../nbs/toolkit/display/6_graph_files.ipynb #ded6383d
 _ENDINGS = (".json", ".graphml", ".svg", ".png", ".html")

@@ -162,6 +162,33 @@ def the_view_survives_back_and_reload(page, folder):
     assert page.evaluate(f"['text', 'graph', 'summary'].every(id => byId(id).dispatchEvent({back}))")
 
 
+def the_hit_and_the_kept_node_survive_a_reload(page, folder):
+    show(page, folder, explore(build_graph(VALVE)))
+    page.locator("#search").fill("spring")
+    page.keyboard.press("Enter")
+    for act in (lambda: None, page.locator("#text span", has_text="a steel pipe").click):
+        act()
+        page.locator("h1").hover()
+        page.wait_for_function("() => location.hash.includes(`hit=1&node=${state.selected}&`)")
+        before = lit(page)
+        page.evaluate("setTimeout(() => location.reload())")
+        page.wait_for_timeout(500)
+        expect(page.locator("#matches")).to_have_text("2 of 2 found")
+        assert lit(page) == before
+
+
+def a_kept_node_stays_in_view_and_a_label_is_named(page, folder):
+    show(page, folder, explore(build_graph(VALVE, "ud2")))
+    page.evaluate("network.moveTo({scale: 3}); select(0)")
+    kept = page.evaluate("network.getViewPosition()")
+    page.locator("#text span", has_text="flexible").hover()
+    assert page.evaluate("network.getViewPosition()") == kept
+    show(page, folder, explore(build_graph(parse("Sam shut the valve off.\n\nשלום עולם."), "ud2")))
+    page.locator("#search").fill("shut off")
+    expect(page.locator("#matches")).to_have_text("1 found, 1 only in a node's label")
+    assert page.locator("#text span").last.bounding_box()["x"] > page.locator("#text").bounding_box()["width"] / 2
+
+
 def search_steps_through_every_hit_and_zoom_has_limits(page, folder):
     show(page, folder, explore(build_graph(parse("The valve’s arm is on a pipe. The valve is on the pipe."))))
     page.locator("#search").fill("valve's")
@@ -317,6 +344,8 @@ CHECKS = [
     attention_is_the_models,
     even_attention_looks_even_and_unread_nodes_are_marked,
     the_view_survives_back_and_reload,
+    the_hit_and_the_kept_node_survive_a_reload,
+    a_kept_node_stays_in_view_and_a_label_is_named,
     search_steps_through_every_hit_and_zoom_has_limits,
     an_excerpt_says_so,
     search_finds_what_is_in_view,

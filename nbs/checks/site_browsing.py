@@ -67,6 +67,19 @@ def the_attention_figure_answers(page):
     assert page.evaluate("document.fonts.load('16px \"STIX Two Math\"').then(fonts => fonts.length)")
 
 
+def the_sliders_and_their_effect_share_a_phones_screen(page):
+    page.goto(ADDRESS + "attention.html")
+    page.set_viewport_size(PHONE)
+    assert page.locator("#spreading").bounding_box()["height"] < 600
+    page.set_viewport_size(LAPTOP)
+
+
+def a_name_leads_to_its_example(page):
+    page.goto(ADDRESS + "guides/reference.html")
+    page.locator("li", has=page.locator("[id='bass_nb.usg.build_graph']")).get_by_role("link", name="Example").click()
+    expect(page.locator(":target h2")).to_contain_text("build_graph")
+
+
 def a_figure_opens_large(page):
     page.goto(ADDRESS + "overview.html")
     page.locator("a.lightbox").first.click()
@@ -90,6 +103,8 @@ if __name__ == "__main__" and (program := chromium("reading the site")):
             search_leads_to_the_name,
             the_first_tab_skips_to_the_text,
             the_attention_figure_answers,
+            the_sliders_and_their_effect_share_a_phones_screen,
+            a_name_leads_to_its_example,
             a_figure_opens_large,
             the_theme_follows_the_system,
         ):

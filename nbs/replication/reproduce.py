@@ -29,11 +29,12 @@ class Page(NamedTuple):
 
 PAGES = {
     "corpora": Page("guides/8_corpora", "uspto, families, pap2pat, bigpatent-1", 0.1),
-    "shortfall": Page("replication/1_shortfall", "pap2pat, families", 3, ("sections", "families")),
+    "shortfall": Page("replication/1_shortfall", "pap2pat, families, bigpatent-classes, bigpatent-2", 3, ("sections", "families")),
     "graphs": Page("replication/3_graphs", "the study's own graphs: see the page", 0.1),
     "parsers": Page("replication/4_parsers", "gum", 2),
     "graph-task": Page("replication/5_graph_task", "made up", 0.02),
     "comparison": Page("replication/6_comparison", "uspto", 30, ("miniature", "recipe", "ablation")),
+    "control": Page("replication/6b_control", "uspto", 0.03),
     "salience": Page("replication/7_salience", "uspto, bigpatent-1, cnndm", 0.5),
     "reading": Page("replication/8_reading", "uspto, bigpatent-1, billsum, cnndm, multinews", 1.5),
     "blocking": Page("replication/9_blocking", "uspto, gum, billsum, bigpatent-2, cnndm", 2),

@@ -1,9 +1,11 @@
 """Samples of other people's corpora, fetched from public repositories at fixed commits and kept in runs/samples."""
 
 import csv
+import gzip
 import json
 import re
 import shutil
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -43,6 +45,13 @@ def _bigpatent_1(paths: list[Path]) -> Iterator[Record]:
     for text in (path for path in paths if path.parent.name == "docsutf8_NoFull"):
         abstract = text.parents[1] / "abs/docsutf8" / text.name
         yield {"id": text.stem, "text": text.read_text("utf-8").strip(), "summary": abstract.read_text("utf-8").strip()}
+
+
+def _bigpatent_classes(paths: list[Path]) -> Iterator[Record]:
+    for path in paths:
+        with zipfile.ZipFile(path) as archive:  # whose three splits hold the same patents
+            (name,) = (name for name in archive.namelist() if re.search(r"/test/\w/.*\.gz$", name))
+            yield from map(json.loads, gzip.decompress(archive.read(name)).splitlines())
 
 
 def _bigpatent_2(paths: list[Path]) -> Iterator[Record]:
@@ -106,6 +115,12 @@ SAMPLES = {
         "61d9a790e0ddb1bc3d0046de89b64477994c6f73",
         "dataset/summ_keys/bigpatent/[ad]*/**/*.txt",
         _bigpatent_1,
+    ),
+    "bigpatent-classes": Sample(
+        "huggingface/datasets",
+        "23122d44ff0f2e2e63c95460bb7bf49893f19960",
+        "datasets/big_patent/dummy/?/1.0.0/dummy_data.zip",
+        _bigpatent_classes,
     ),
     "bigpatent-2": Sample(
         "OpenLMLab/LEval",

@@ -242,7 +242,7 @@ function revealInText(id) {
 function point(id, reveal) {
   if (id === state.pointed) return;
   state.pointed = id;
-  if (id !== null) reveal(id);
+  if (id !== null && state.selected === null) reveal(id); // a kept node stays in view
   describe(id ?? state.selected);
   paint();
 }
@@ -304,7 +304,9 @@ function showHit(number) {
   showMatch(hit?.nodes[0] ?? null);
   const [range] = underline("current", hit?.length ? [hit] : []);
   if (range) byId("text").scrollTop += range.getBoundingClientRect().top - byId("text").getBoundingClientRect().top - 60;
-  const count = `${number ? `${number + 1} of ` : ""}${state.hits.length} found${hit?.nodes.length === 0 ? ", in no node" : ""}`;
+  const labels = state.hits.filter(({ length }) => !length).length;
+  const where = hit?.nodes.length === 0 ? ", in no node" : labels ? `, ${labels} only in a node's label` : "";
+  const count = `${number ? `${number + 1} of ` : ""}${state.hits.length} found${where}`;
   byId("matches").textContent = byId("search").value.trim() ? count : "";
 }
 
@@ -459,7 +461,8 @@ if (attention?.words.length) {
 
 function remember() {
   const { x, y } = network.getViewPosition();
-  const view = { variant: state.variant, search: byId("search").value, zoom: network.getScale().toFixed(3), x: Math.round(x), y: Math.round(y) };
+  const chosen = { search: byId("search").value, hit: state.hit, node: state.selected ?? "" };
+  const view = { variant: state.variant, ...chosen, zoom: network.getScale().toFixed(3), x: Math.round(x), y: Math.round(y) };
   const hash = `#${new URLSearchParams(attention ? { ...view, word: state.word, stage: state.stage } : view)}`;
   if (hash !== location.hash && location.protocol !== "about:") history.replaceState(null, "", hash); // a notebook's frame has no address
 }
@@ -475,6 +478,8 @@ function recall() {
   network.setSize("100%", "100%"); // the summary's table has taken its room by now
   openingView();
   search();
+  if (+view.hit in state.hits) showHit(+view.hit);
+  if ("node" in view) select(view.node && +view.node in drawing.nodes ? +view.node : null);
   const [scale, x, y] = [view.zoom, view.x, view.y].map(Number);
   if ([scale, x, y].every(Number.isFinite)) network.moveTo({ scale: limited(scale), position: { x, y } });
 }
