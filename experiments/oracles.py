@@ -33,3 +33,16 @@ def chain_through_reference(parsed: Parse, reference: str, wrong: float) -> nx.M
 VARIANTS["oracle"] = Oracle(partial(chain_through_reference, wrong=0))
 VARIANTS["oracle-25"] = Oracle(partial(chain_through_reference, wrong=0.25))
 VARIANTS["oracle-50"] = Oracle(partial(chain_through_reference, wrong=0.5))
+
+
+def shuffled_chain(parsed: Parse, reference: str) -> nx.MultiDiGraph:
+    """A chain as long as the oracle's, through nodes drawn at random."""
+    control = chain_through_reference(parsed, reference, wrong=0)
+    other = random.Random(parsed.text).sample(list(control), len(control))
+    edges = [(other[head], other[dependent]) for head, dependent in control.edges()]
+    control.clear_edges()
+    control.add_edges_from(edges)
+    return control
+
+
+VARIANTS["oracle-shuffled"] = Oracle(shuffled_chain)

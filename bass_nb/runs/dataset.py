@@ -64,7 +64,7 @@ def to_row(document: Document, item: ModelInput) -> Record:
         row["edges"], row["edge_labels"] = item.edges.ends @ [len(item.adjacency), 1], item.edges.labels
     return row
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #f3b3f290
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #101a075a
 def _from_row(row: dict[str, pa.Scalar]) -> ModelInput:
     nodes, tokens = row["nodes"].as_py(), row["tokens"].as_py()
     ids, labels, covered, linked = (
@@ -88,7 +88,8 @@ def write_rows(path: Path, rows: list[Record]) -> None:
             table,
             partial,
             compression="zstd",
-            use_dictionary=False,
+            compression_level=9,
+            use_dictionary=["edge_labels.list.element"],
             column_encoding=deltas,
             row_group_size=_GROUP_ROWS,
             write_statistics=False,
@@ -132,12 +133,13 @@ def _index(shards: Sequence[Path], with_summaries: bool) -> tuple[np.ndarray, in
         parts.append(np.array([np.full(len(rows), number), rows, lengths], dtype=np.int32))
     return np.concatenate(parts, axis=1), stored
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #178b32d0
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #eed7d99b
 class Split(Sequence[ModelInput]):
     """The inputs in some shards, read one at a time. `with_summaries` leaves out documents that have none."""
 
     def __init__(self, shards: Sequence[Path], with_summaries: bool = False) -> None:
         self.shards = shards
+        self.with_edges = True  # reading them takes time, and BASS has no use for them
         (self._shard, self._row, self.lengths), self._stored = _index(shards, with_summaries)
 
     def __len__(self) -> int:
@@ -150,7 +152,7 @@ class Split(Sequence[ModelInput]):
     def __getitem__(self, index: int | slice) -> ModelInput | list[ModelInput]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        return _from_row(self._read(index, ["tokens", "nodes", *_LISTS, *_EDGES.names]))
+        return _from_row(self._read(index, ["tokens", "nodes", *_LISTS, *(_EDGES.names if self.with_edges else ())]))
 
     def document(self, index: int) -> Document:
         """The id, the part of the text that was read, and the summary."""

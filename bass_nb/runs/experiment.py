@@ -59,7 +59,7 @@ def _warn_of_other_settings(experiment: Experiment) -> None:
     if changed := differences(recorded, wanted):
         _log.warning(f"Warning: {experiment.model.init} was trained with {'; '.join(changed)}. --set keeps a value.")
 
-# %% ../../nbs/toolkit/runs/09_experiment.ipynb #3401ab0a
+# %% ../../nbs/toolkit/runs/09_experiment.ipynb #7eaf87d4
 def _for_dataset(experiment: Experiment, dataset: PreparedDataset) -> Experiment:
     of_the_data = {f"input.{name}": getattr(dataset.config, name) for name in OF_THE_DATA}
     of_the_data["input.vocabulary"] = dataset.config.vocabulary if experiment.model.init in FROM_NOTHING else None
@@ -71,6 +71,7 @@ def _splits(experiment: Experiment, dataset: PreparedDataset, leave_out: Collect
     keep = Split.keep_evenly if experiment.corpus.take == "evenly" else Split.keep_first
     keep(validation, experiment.corpus.validation_documents)
     keep(training, experiment.corpus.train_documents)
+    training.with_edges = validation.with_edges = bool(experiment.model.graph_layer)
     if leave_out:
         training.leave_out(leave_out)
     if experiment.training.keep_best and not len(validation):
