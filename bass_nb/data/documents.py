@@ -60,7 +60,7 @@ def _docx(path: Path) -> str:
         raise ValueError(f"it unpacks to {size:,.0f} MB of XML, and we read at most 30")
     return plain_text(shown_part(markup.replace(">↑</a>", "></a>")))  # the link back from a footnote
 
-# %% ../../nbs/toolkit/data/8_documents.ipynb #7ac8630f
+# %% ../../nbs/toolkit/data/8_documents.ipynb #6c8800c8
 def _html(path: Path) -> str:
     with warnings.catch_warnings(action="ignore"):  # of a proxy library, for downloads that we never ask of it
         import trafilatura
@@ -75,6 +75,8 @@ def _markdown(path: Path) -> str:
     from markdown_it import MarkdownIt
 
     text = re.sub(r"(?s)\A--- *\n[\w-]+:.*?\n--- *\n", "", path.read_text("utf-8-sig"))
+    if "\0" in text:
+        raise ValueError("the text is not UTF-8, but perhaps UTF-16: save it as UTF-8")
     reader = MarkdownIt("commonmark", {"maxNesting": 10_000}).enable(["table", "strikethrough"])
     return plain_text(shown_part(reader.render(text)))
 

@@ -42,7 +42,7 @@ def _pieces(summary: str, source: str | None) -> list[tuple[str, str]]:
     pieces = groupby(zip(summary, kinds, strict=True), key=lambda pair: pair[1])
     return [("".join(letter for letter, _ in piece), kind) for kind, piece in pieces]
 
-# %% ../../nbs/toolkit/display/8_comparison.ipynb #94316943
+# %% ../../nbs/toolkit/display/8_comparison.ipynb #ab735974
 _EACH, _SEEDS, _SOURCE_CHARACTERS = 4, 3, 20_000
 
 
@@ -62,6 +62,9 @@ class Given(NamedTuple):
     source: str | None
 
 
+Fetching = Callable[[str, Collection[str]], Mapping[str, Given]]  # from an arm and some ids
+
+
 def _gains(ours: Sequence[Output], theirs: Sequence[Output]) -> dict[str, float]:
     def mean(outputs: Sequence[Output], name: str) -> float:
         return fmean([output.rouge1[name] for output in outputs])
@@ -77,17 +80,15 @@ def _chosen(gains: Mapping[str, float]) -> dict[str, list[str]]:
     drawn = random.Random(0).sample(rest, min(_EACH, len(rest)))
     return {"Where it gains most": best, "Where it loses most": worst, "At random": drawn}
 
-# %% ../../nbs/toolkit/display/8_comparison.ipynb #0e79ef5d
-def _pairs(
-    scores: Scores, outputs: Sequence[Output], given: Callable[[Collection[str]], Mapping[str, Given]]
-) -> list[Record]:
+# %% ../../nbs/toolkit/display/8_comparison.ipynb #1135c103
+def _pairs(scores: Scores, outputs: Sequence[Output], given: Fetching) -> list[Record]:
     arms = {arm: [own for own in outputs if own.arm == arm] for arm in dict.fromkeys(own.arm for own in outputs)}
     base, *others = arms or [""]
     gains = {arm: _gains(arms[arm], arms[base]) for arm in others}
     chosen = {arm: _chosen(gains[arm]) for arm in others}
     if not (ids := {name for groups in chosen.values() for names in groups.values() for name in names}):
         return []
-    documents = given(ids)
+    documents = {arm: given(arm, ids) for arm in arms}  # an arm may read another column
     written = {arm: [(own, own.summaries(ids)) for own in arms[arm][:_SEEDS]] for arm in arms}
 
     def side(arm: str, name: str) -> Iterable[Record]:
@@ -96,19 +97,19 @@ def _pairs(
             yield {
                 "name": title,
                 "rouge1": output.rouge1[name],
-                "pieces": _pieces(summaries[name], documents[name].source),
+                "pieces": _pieces(summaries[name], documents[arm][name].source),
             }
 
     def example(arm: str, name: str) -> Record:
         sides, source = (
             [list(side(own, name)) for own in (base, arm)],
-            (documents[name].source or "").replace(BORDER, "\n\n"),
+            (documents[base][name].source or "").replace(BORDER, "\n\n"),
         )
         return {
             "id": name,
             "gain": gains[arm][name],
             "sides": sides,
-            "reference": documents[name].reference,
+            "reference": documents[base][name].reference,
             "source": source,
         }
 
@@ -152,7 +153,7 @@ def _plot_curves(measure: str, curves: Curves, scores: Scores) -> Plot:
     plot.legend(lines.values(), lines, loc="outside lower left", frameon=False)
     return plot
 
-# %% ../../nbs/toolkit/display/8_comparison.ipynb #4274491d
+# %% ../../nbs/toolkit/display/8_comparison.ipynb #08e5a210
 _HEADINGS = {
     "differences": "Differences",
     "scores": "Scores",
@@ -175,10 +176,10 @@ def write_comparison(
     scores: Scores,
     tables: Mapping[str, Table],
     outputs: Sequence[Output],
-    given: Callable[[Collection[str]], Mapping[str, Given]],
+    given: Fetching,
     curves: Mapping[str, Curves],
 ) -> None:
-    """Write the page. `given` fetches documents by their ids, and `curves` has those of each measure."""
+    """Write the page. `curves` has those of each measure."""
     pairs = _pairs(scores, outputs, given)
     arms = {own.arm for own in outputs} | {own["name"] for own in scores["others"] if "seeds" in own}
     differences = _plot_differences(scores, arms)
@@ -196,7 +197,7 @@ def write_comparison(
         most=_SOURCE_CHARACTERS,
     )
 
-# %% ../../nbs/toolkit/display/8_comparison.ipynb #77fd7ce6
+# %% ../../nbs/toolkit/display/8_comparison.ipynb #76c3c387
 def report_on_files(path: Path, scores: Scores, found: ScoredSystems) -> None:
     """Write the page for what `score` has scored."""
     first = next(iter(found.summaries.values()))
@@ -208,7 +209,7 @@ def report_on_files(path: Path, scores: Scores, found: ScoredSystems) -> None:
             system, None, rouge1, lambda ids: {name: found.summaries[system][places[name]].summary for name in ids}
         )
 
-    def given(ids: Collection[str]) -> dict[str, Given]:
+    def given(system: str, ids: Collection[str]) -> dict[str, Given]:
         return {
             name: Given(first[places[name]].reference, found.texts[places[name]] if found.texts else None)
             for name in ids

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/runs/19_comparison_report.ipynb #0fc436ef
+# %% ../../nbs/toolkit/runs/19_comparison_report.ipynb #761ded83
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cache
 from pathlib import Path
 from statistics import fmean
 
@@ -34,7 +35,7 @@ def _curves(runs: Sequence[Recorded]) -> dict[str, Curves]:
             curves["test ROUGE-1"][record["arm"]].append(points | {training["steps"]: last})
     return dict(curves)
 
-# %% ../../nbs/toolkit/runs/19_comparison_report.ipynb #167d2179
+# %% ../../nbs/toolkit/runs/19_comparison_report.ipynb #91b5ab27
 def _output(run: Recorded) -> Output:
     def summaries(ids: Collection[str]) -> dict[str, str]:
         return {name: line["summary"] for name, line in run.written(ids).items()}
@@ -53,9 +54,12 @@ def report_on_comparison(out: Path, results: Path, found: ComparisonScores) -> N
         return
     here = [run for run in runs if (run.folder / "summaries.jsonl").exists()]
 
-    def given(ids: Collection[str]) -> dict[str, Given]:
-        texts = held_out_texts(dataset_of(here[0]), ids)
-        return {name: Given(line["reference"], texts.get(name)) for name, line in here[0].written(ids).items()}
+    texts_of = cache(held_out_texts)
+
+    def given(arm: str, ids: Collection[str]) -> dict[str, Given]:
+        run = next(run for run in here if run.record["arm"] == arm)
+        texts = texts_of(dataset_of(run), frozenset(ids))
+        return {name: Given(line["reference"], texts.get(name)) for name, line in run.written(ids).items()}
 
     write_comparison(out / "report.html", found, ablation_tables(found), list(map(_output, here)), given, _curves(runs))
     _log.info(f"Report: {out / 'report.html'}")
