@@ -24,7 +24,9 @@ def stored_inputs(dataset):
     found = []
     for split in map(dataset.split, ("train", "validation", "test")):
         for index, item in enumerate(split):
-            arrays = b"".join(array.tobytes() for array in vars(item).values())
+            arrays = b"".join(
+                array.tobytes() for array in (item.input_ids, item.alignment, item.adjacency, item.labels)
+            )
             document = split.document(index)
             found.append([document.id, document.text, document.summary, hashlib.sha256(arrays).hexdigest()])
     return found

@@ -264,23 +264,24 @@ def no_number_is_clipped_and_a_row_keeps_its_name(page, folder):
 
 
 def a_comparison_fits_a_phone_and_its_text_stays_text(page, folder):
-    documents = [{"id": f"{MARKUP} {n}", "text": f"{MARKUP} Part {n}.", "summary": MARKUP} for n in range(30)]
+    markup = MARKUP.replace("&amp;", "&")  # as cleaning leaves it
+    documents = [{"id": f"{markup} {n}", "text": f"{markup} Part {n}.", "summary": markup} for n in range(30)]
     corpus = write_lines(folder / "test.jsonl", documents)
-    ours = [own | {"summary": f"{MARKUP} Said Zorro{'o' * 99}." + " So" * n} for n, own in enumerate(documents)]
+    ours = [own | {"summary": f"{markup} Said Zorro{'o' * 99}." + " So" * n} for n, own in enumerate(documents)]
     files = write_lines(folder / "plain.jsonl", documents), write_lines(folder / "<b>$_$.jsonl", ours)
     score(*files, data=corpus, report=folder / "both.html")
     page.goto((folder / "both.html").as_uri())
     assert page.locator("article").count() == 8 and not page.locator("b, script").count()
     first = page.locator("article").first
-    assert first.locator("h4").text_content().startswith(f"{MARKUP} 29")
-    assert first.locator("dd").all_text_contents() == [MARKUP, ours[29]["summary"], MARKUP]
+    assert first.locator("h4").text_content().startswith(f"{markup} 29")
+    assert first.locator("dd").all_text_contents() == [markup, ours[29]["summary"], markup]
     assert (
         first.locator("mark.lacking").all_text_contents() == [f"Zorro{'o' * 99}"] and first.locator(".copied").count()
     )
     assert len({side.bounding_box()["y"] for side in first.locator("dl").all()}) == 1
     page.set_viewport_size({"width": 360, "height": 800})
     first.locator("summary").click()
-    expect(first.locator("blockquote")).to_have_text(f"{MARKUP} Part 29.")
+    expect(first.locator("blockquote")).to_have_text(f"{markup} Part 29.")
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
