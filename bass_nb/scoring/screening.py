@@ -24,17 +24,18 @@ def reaching_nodes(graph: nx.MultiDiGraph, reference: str) -> list[int]:
         node for node, text in graph.nodes(data="text") if (words := content_words(text)) and said.issuperset(words)
     ]
 
-# %% ../../nbs/toolkit/scoring/12_screening.ipynb #6b6bdb63
+# %% ../../nbs/toolkit/scoring/12_screening.ipynb #6ebe5d9d
 def _features(graph: nx.MultiDiGraph) -> np.ndarray:
     links = nx.Graph(graph)
     near, far = (np.array([len(nx.single_source_shortest_path(links, n, hops)) for n in links]) for hops in (1, 2))
     return np.column_stack([np.ones(len(links)), near > 1, np.log(near), np.log(far)])
 
 
-def _auc(scores: np.ndarray, is_right: np.ndarray) -> float:
+def auc(scores: np.ndarray, is_right: np.ndarray) -> float:
+    """The chance, in percent, that a right case is ranked above a wrong one."""
     return 100 * (rankdata(scores)[is_right].mean() - (is_right.sum() + 1) / 2) / (~is_right).sum()
 
-# %% ../../nbs/toolkit/scoring/12_screening.ipynb #1f33caf8
+# %% ../../nbs/toolkit/scoring/12_screening.ipynb #2b574528
 def edge_auc(examples: Iterable[tuple[nx.MultiDiGraph, str]]) -> tuple[float, list[float]]:
     """The mean AUC of some graphs, each with its reference, and its 95% interval."""
     labelled = ((graph, np.isin(list(graph), reaching_nodes(graph, reference))) for graph, reference in examples)
@@ -47,5 +48,5 @@ def edge_auc(examples: Iterable[tuple[nx.MultiDiGraph, str]]) -> tuple[float, li
     for half in (0, 1):
         features, targets = map(np.concatenate, zip(*rows[1 - half :: 2], strict=True))
         weights = np.linalg.lstsq(features, targets.astype(float))[0]
-        aucs += [_auc((own @ weights).round(9), reaches) for own, reaches in rows[half::2]]
+        aucs += [auc((own @ weights).round(9), reaches) for own, reaches in rows[half::2]]
     return float(np.mean(aucs)), intervals(np.array(aucs)[:, None])[0].tolist()
