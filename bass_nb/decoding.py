@@ -140,7 +140,7 @@ def _forget_dead_ends(ancestors: Tensor, histories: Sequence[History]) -> Tensor
         history.keep_tokens(places)
     return ancestors.take_along_dim(places[:, None], dim=2)
 
-# %% ../nbs/11_decoding.ipynb #947afcd4
+# %% ../nbs/11_decoding.ipynb #9c07b687
 class CachedDecoder:
     """A `Bass` model, one token at a time."""
 
@@ -149,9 +149,8 @@ class CachedDecoder:
         # One at a time: the encoder gains nothing from a batch, and would spend time on its padding.
         batches = (collate([replace(item, labels=None)]) for item in inputs)
         encoded = [model.encode(**{name: t.to(model.device) for name, t in batch.items()}) for batch in batches]
-        self.document: list[
-            list[KeysValues | list[KeysValues]]
-        ] = []  # for each layer, the keys and values of the text and of the graph
+        # For each layer, the keys and values of the text and of the graph.
+        self.document: list[list[KeysValues | list[KeysValues]]] = []
         for layer in model.layers():
             projected = [layer.project(text, graph) for text, graph in encoded]
             sides = zip(*projected, strict=True)
