@@ -31,7 +31,7 @@ def _opening(paragraphs: Iterable[str], words: int, between: str = "\n") -> str:
             words -= len(own)
     return between.join(kept)
 
-# %% ../../nbs/toolkit/data/9_patent_corpora.ipynb #a42bcdfc
+# %% ../../nbs/toolkit/data/9_patent_corpora.ipynb #7c91e956
 _OF_A_DRAWING = re.compile(
     r"(illustrates|shows|depicts|is an? )|(Referring|Turning|With reference) (now |first |initially )?to "
 )
@@ -48,6 +48,13 @@ def _uspto(path: Path) -> Record:
     }
 
 
+def _uspto_large(path: Path) -> Record:
+    record = _uspto(path)
+    digits = re.sub(r"\D", "", record["publication_number"])
+    words = (250, 500, 750)[int(digits or 0) % 3]
+    return record | {"opening": _opening(record["description"].split("\n"), words)}
+
+
 def _families(path: Path) -> Record:
     number, abstract, paragraphs = _post(path)
     starts = (place for place, own in enumerate(paragraphs) if len(own.split()) > 45 and _OF_A_DRAWING.match(own))
@@ -57,7 +64,7 @@ def _families(path: Path) -> Record:
         "abstract": abstract,
     }
 
-# %% ../../nbs/toolkit/data/9_patent_corpora.ipynb #262ee5cc
+# %% ../../nbs/toolkit/data/9_patent_corpora.ipynb #f3b8dc10
 def _paragraphs(sections: Sequence[Record]) -> Iterator[str]:
     for section in sections:
         yield from (section["title"], *section["paragraphs"], *_paragraphs(section["subsections"]))
@@ -76,4 +83,9 @@ def _pap2pat(path: Path) -> Record | None:
     return {"publication_number": patent["id"], **texts, "abstract": patent["abstract"]}
 
 
-BUILDERS: dict[str, Callable[[Path], Record | None]] = {"uspto": _uspto, "families": _families, "pap2pat": _pap2pat}
+BUILDERS: dict[str, Callable[[Path], Record | None]] = {
+    "uspto": _uspto,
+    "uspto-large": _uspto_large,
+    "families": _families,
+    "pap2pat": _pap2pat,
+}
