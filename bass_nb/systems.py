@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SYSTEMS', 'build_model']
 
-# %% ../nbs/09_systems.ipynb #c003
+# %% ../nbs/09_systems.ipynb #70bdca11
 import json
 from typing import Any
 
@@ -25,6 +25,7 @@ from bass_nb.models.families import (
     miniature_shape,
 )
 from .models.files import ROBERTA
+from .models.looking_back import look_back
 from .models.reading import most_tokens
 from .support.errors import BassError, check_name
 from .support.formats import Record
@@ -121,7 +122,7 @@ def around_bart(bart: transformers.PreTrainedModel, **settings: object) -> Bass:
     )
     return model.eval()
 
-# %% ../nbs/09_systems.ipynb #c019
+# %% ../nbs/09_systems.ipynb #686c0ecc
 def build_model(system: str = "bass", init: str | None = None, max_tokens: int = 1024, **settings: Any) -> Bass:
     """One of the five systems, in evaluation mode. `settings` are fields of `BassConfig`, such as `propagation`.
 
@@ -140,9 +141,10 @@ def build_model(system: str = "bass", init: str | None = None, max_tokens: int =
         return Bass(_config(system, encoder, max_tokens, _TINY_DECODER | settings)).eval()
     if init == "miniature":
         encoder, decoder = miniature_shape(settings.get("hidden_size", 128))
-        return Bass(
-            _config(system, transformers.RobertaConfig(**_BASE, **encoder), max_tokens, decoder | settings)
-        ).eval()
+        model = Bass(_config(system, transformers.RobertaConfig(**_BASE, **encoder), max_tokens, decoder | settings))
+        if model.config.window:
+            look_back(model.text_encoder)
+        return model.eval()
     if init == "random":
         encoder = transformers.RobertaConfig(**_BASE, **(_PLAIN if system == "transs2s" else {}))
         return Bass(_config(system, encoder, max_tokens, settings)).eval()

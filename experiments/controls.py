@@ -1,4 +1,4 @@
-"""A control for the miniature: the nodes of `ppr`, with edges that mean nothing."""
+"""Controls for the miniatures: the nodes of `ppr`, with edges that mean nothing."""
 
 import random
 
@@ -18,3 +18,16 @@ def shuffled(parsed):
 
 
 VARIANTS["shuffled"] = shuffled
+
+
+def shuffled_throughout(parsed):
+    """The same for windows. `input.unify` does not reach a function's graph, so this one unifies by itself."""
+    graph = build_graph(parsed, "ppr", unify="all")
+    other = random.Random(parsed.text).sample(list(graph), len(graph))
+    edges = [(other[head], other[dependent]) for head, dependent in graph.edges()]
+    graph.clear_edges()
+    graph.add_edges_from(edges)
+    return graph
+
+
+VARIANTS["shuffled-throughout"] = shuffled_throughout

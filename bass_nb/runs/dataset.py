@@ -133,7 +133,7 @@ def _index(shards: Sequence[Path], with_summaries: bool) -> tuple[np.ndarray, in
         parts.append(np.array([np.full(len(rows), number), rows, lengths], dtype=np.int32))
     return np.concatenate(parts, axis=1), stored
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #eed7d99b
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #f378f02b
 class Split(Sequence[ModelInput]):
     """The inputs in some shards, read one at a time. `with_summaries` leaves out documents that have none."""
 
@@ -141,6 +141,7 @@ class Split(Sequence[ModelInput]):
         self.shards = shards
         self.with_edges = True  # reading them takes time, and BASS has no use for them
         (self._shard, self._row, self.lengths), self._stored = _index(shards, with_summaries)
+        self._held: pa.Table | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -152,7 +153,21 @@ class Split(Sequence[ModelInput]):
     def __getitem__(self, index: int | slice) -> ModelInput | list[ModelInput]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        return _from_row(self._read(index, ["tokens", "nodes", *_LISTS, *(_EDGES.names if self.with_edges else ())]))
+        if self._held is None:
+            return _from_row(self._read(index, self._input_columns()))
+        return _from_row({name: self._held[name][index] for name in self._held.column_names})
+
+    def hold_in_memory(self) -> None:
+        """Read all inputs now. They keep their stored form, which is far smaller than their matrices."""
+        tables = []
+        for number in np.unique(self._shard):
+            with open_shard(self.shards[number]) as file:
+                table = file.read(self._input_columns(), use_threads=False)
+            tables.append(table.take(self._row[self._shard == number]))
+        self._held = pa.concat_tables(tables) if tables else None
+
+    def _input_columns(self) -> list[str]:
+        return ["tokens", "nodes", *_LISTS, *(_EDGES.names if self.with_edges else ())]
 
     def document(self, index: int) -> Document:
         """The id, the part of the text that was read, and the summary."""
@@ -198,6 +213,7 @@ class Split(Sequence[ModelInput]):
 
     def _keep(self, kept: np.ndarray) -> None:
         self._shard, self._row, self.lengths = self._shard[kept], self._row[kept], self.lengths[kept]
+        self._held = None
 
     def shard_number(self, index: int) -> int:
         """The number of the shard that holds a document."""

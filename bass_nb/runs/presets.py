@@ -31,7 +31,7 @@ from ..systems import SYSTEMS, build_model
 from ..training import Schedule, TrainingConfig
 from ..usg import VARIANTS
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #8cf3df00
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #0a964004
 @dataclass(frozen=True)
 class ModelConfig:
     """Which system to build, and from which weights."""
@@ -47,6 +47,7 @@ class ModelConfig:
     width: Annotated[int, Field(gt=0, multiple_of=4)] | None = None  # of the miniature
     decoder_layer: str | None = None  # names in LAYERS
     graph_layer: str | None = None
+    window: Annotated[int, Field(ge=3)] | None = None  # its tokens, if not as many as the encoder has positions
 
     def __post_init__(self) -> None:
         check_name("system", self.system, SYSTEMS)
@@ -61,7 +62,7 @@ class ModelConfig:
         """Whether the system needs a parser and a graph."""
         return BassConfig(graph=SYSTEMS[self.system]).reads_graph
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #e7533abd
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #85246b96
 @dataclass(frozen=True)
 class Experiment:
     """The settings of every stage. The defaults are the study's BASS on `ppr` graphs."""
@@ -75,12 +76,15 @@ class Experiment:
 
     def __post_init__(self) -> None:
         check_name("variant", self.input.variant, VARIANTS)
+        if self.model.window and self.input.read != "windows":
+            raise BassError("model.window would have no effect without input.read=windows.")
         if self.input.vocabulary and self.model.init not in FROM_NOTHING:
             raise BassError("Pretrained weights have their own vocabulary: add --set input.vocabulary=null.")
 
     def build_model(self) -> Bass:
         """The untrained model of this experiment."""
-        settings = asdict(self.model) | ({"window": "own"} if self.input.read == "windows" else {})
+        settings = asdict(self.model)
+        settings["window"] = (self.model.window or "own") if self.input.read == "windows" else 0
         sizes = {"hidden_size": settings.pop("width"), "vocab_size": self.input.vocabulary}
         settings |= {name: size for name, size in sizes.items() if size}
         if self.input.special_tokens == "released":
@@ -102,7 +106,7 @@ def _short_run(steps: int, batch_size: int, warmup: int, peak: float, new_peak: 
     pretrained, new = (Schedule(round(rate * warmup**0.5, 7), warmup, 0.01) for rate in (peak, new_peak))
     return TrainingConfig(steps, batch_size, pretrained, new, max_grad_norm=1.0, device_batch_size=2, **more)
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #c011
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #387d59de
 _MINIATURE = Experiment(
     corpus=CorpusConfig(train_documents=5000, validation_documents=200, test_documents=400, summary_words=32),
     input=InputConfig(max_tokens=192, max_summary_tokens=64, read="central", vocabulary=2048),
@@ -123,8 +127,17 @@ _MINIATURE = Experiment(
     ),
     search=SearchConfig(max_tokens=64),
 )
+_LONG_MINIATURE = replace(
+    _MINIATURE,
+    corpus=replace(_MINIATURE.corpus, train_documents=12_800, test_documents=2000),
+    input=replace(_MINIATURE.input, max_tokens=1536, read="windows", cut_summaries="ended"),
+    model=replace(_MINIATURE.model, window=192, dropout=0.0),
+    training=replace(
+        _MINIATURE.training, steps=2600, copy_steps=1400, log_every=100, validate_every=400, save_every=400
+    ),
+)
 
-# %% ../../nbs/toolkit/runs/08_presets.ipynb #f436daa4
+# %% ../../nbs/toolkit/runs/08_presets.ipynb #5b10569b
 _FROM_BART = ModelConfig(init="facebook/bart-base", attention_dropout=0.0)
 _USUAL_SEARCH = SearchConfig(length_penalty=1.0, rules="transformers")
 _SRC = InputConfig(parser="paper", variant="src", cleaning="flat")
@@ -161,6 +174,7 @@ PRESETS = {
         search=SearchConfig(),
     ),
     "miniature": _MINIATURE,
+    "miniature-long": _LONG_MINIATURE,
     "study-src": Experiment(input=_SRC),
     "study-src-600k": Experiment(input=_SRC, training=TrainingConfig(steps=600_000)),
     "study-ppr": Experiment(),

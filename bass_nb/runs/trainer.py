@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = ['fit']
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c003
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #5230ddf5
 import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,8 @@ from ..fast.packing import training_products
 from ..layers import BassConfig
 from ..model import Bass
 from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
-from .warm_up import copying_example, stretch_length
+from .dataset import Split
+from .warm_up import copying_example, copying_probe, stretch_length
 from ..scoring.metrics import ROUGES
 from ..support.devices import choose_device, has_bf16, if_memory_runs_out, why_no_gpu
 from ..support.errors import BassError, check_name
@@ -38,15 +40,18 @@ from ..training import TrainingConfig, epoch_batches, make_optimizer
 
 _log = logging.getLogger(__name__)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #47e2e0f2
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #7f2be36c
 class _AllEpochs(torch.utils.data.Dataset):
-    def __init__(self, inputs: Sequence[ModelInput], config: TrainingConfig) -> None:
-        self.inputs, self.config = inputs, config
-        stored = getattr(inputs, "lengths", None)  # a prepared split knows them without reading each document
-        self.lengths = np.array([len(item.input_ids) for item in inputs]) if stored is None else stored
+    def __init__(self, inputs: Sequence[ModelInput], config: TrainingConfig, window: int = 0) -> None:
+        self.inputs, self.config, self.window = inputs, config, window
+        self.lengths = (
+            inputs.lengths if isinstance(inputs, Split) else np.array([len(item.input_ids) for item in inputs])
+        )
         self.epoch, self.order = 0, epoch_batches(self.lengths, config, 0).ravel()
-        if np.square(self.lengths, dtype=float).sum() < 2**29:  # a small model would wait for the disk
-            self.inputs = list(inputs)
+        if (
+            isinstance(inputs, Split) and np.square(self.lengths, dtype=float).sum() < 2**34
+        ):  # a small model would wait for the disk
+            inputs.hold_in_memory()
 
     def __len__(self) -> int:
         return self.config.steps * self.config.batch_size
@@ -55,7 +60,7 @@ class _AllEpochs(torch.utils.data.Dataset):
         copying = (self.config.copy_steps or 0) * self.config.batch_size
         if index < copying:
             random = np.random.default_rng([self.config.seed, index, 1])
-            length = stretch_length(index / copying, self.lengths.max())
+            length = stretch_length(index / copying, self.lengths.max(), self.window)
             return copying_example(self.inputs[int(random.integers(len(self.inputs)))], length, random)
         epoch, place = divmod(index - copying, len(self.order))
         if epoch != self.epoch:
@@ -83,6 +88,21 @@ class _Steps(TrainerCallback):
         for key, name in (("loss", "loss"), ("eval_loss", "validation loss")):
             if key in logs and state.is_world_process_zero:
                 _log.info(f"step {state.global_step}: {name} {logs[key]:.3f}")
+
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #af25c5bf
+class _Copying(TrainerCallback):
+    def __init__(self, validation: Sequence[ModelInput], config: TrainingConfig) -> None:
+        self.validation, self.steps = validation, (config.copy_steps, config.steps) if config.copy_steps else ()
+
+    def on_step_end(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, model: Bass, **_: object
+    ) -> None:
+        if not (state.global_step in self.steps and model.config.window and state.is_world_process_zero):
+            return
+        if shares := copying_probe(model, islice(self.validation, 200)):
+            by_window = {f"copying_{number}": share for number, share in shares.items()}
+            state.log_history.append({"step": state.global_step} | by_window)
+            _log.info(f"step {state.global_step}: copies {min(shares.values()):.0f}% of tokens from its worst window")
 
 # %% ../../nbs/toolkit/runs/05_trainer.ipynb #cafa91a0
 def _diverged(what: str, folder: str) -> BassError:
@@ -231,7 +251,7 @@ def collator(config: BassConfig, device: torch.device) -> Callable[[Sequence[Mod
     most = (config.max_input_tokens, config.learned_positions or None)
     return partial(collate, pad_token_id=config.pad_token_id, multiple=1 if device.type == "cpu" else 64, most=most)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #86f3e993
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #525d0c71
 def fit(
     model: Bass,
     training: Sequence[ModelInput],
@@ -258,16 +278,16 @@ def fit(
             model.to(arguments.device),
             arguments,
             data_collator=collator(model.config, arguments.device),
-            train_dataset=_AllEpochs(training, config),
+            train_dataset=_AllEpochs(training, config, model.config.window),
             eval_dataset=validation or None,
             optimizers=make_optimizer(model, config),
-            callbacks=[_Sealing(config.keep_checkpoints), *callbacks],
+            callbacks=[_Sealing(config.keep_checkpoints), _Copying(validation, config), *callbacks],
         )
         _resume(trainer, folder)
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()  # takes mixed precision off `forward`
     return _losses(trainer.state.log_history)
 
-# %% ../../nbs/toolkit/runs/05_trainer.ipynb #c029
+# %% ../../nbs/toolkit/runs/05_trainer.ipynb #34972b66
 def _resume(trainer: Trainer, folder: Path) -> None:
     latest = last_whole_checkpoint(folder)
     with quietly(), ExitStack() as stack:
@@ -287,5 +307,7 @@ def _resume(trainer: Trainer, folder: Path) -> None:
 
 def _losses(history: list[dict[str, float]]) -> list[dict[str, float]]:
     wanted = ("step", "loss", "eval_loss", *(f"eval_{name}" for name in ROUGES))
-    entries = ({key: value for key, value in entry.items() if key in wanted} for entry in history)
+    entries = (
+        {key: value for key, value in entry.items() if key in wanted or key.startswith("copying_")} for entry in history
+    )
     return [entry for entry in entries if len(entry) > 1]

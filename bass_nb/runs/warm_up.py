@@ -5,14 +5,22 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/toolkit/runs/14_warm_up.ipynb #c003
+# %% ../../nbs/toolkit/runs/14_warm_up.ipynb #7ebc5fd4
+from collections import defaultdict
+from collections.abc import Iterable
+from statistics import fmean
+
 import numpy as np
+import torch
 
-from ..alignment import ModelInput
+from ..alignment import ModelInput, collate
+from ..model import Bass
 
-# %% ../../nbs/toolkit/runs/14_warm_up.ipynb #c005
-def stretch_length(progress: float, longest: int) -> int:
+# %% ../../nbs/toolkit/runs/14_warm_up.ipynb #32579ecb
+def stretch_length(progress: float, longest: int, window: int = 0) -> int:
     """The tokens in a stretch, when this share of the warm-up is done."""
+    if 0 < window < longest:
+        return round(2 ** np.interp(progress, [0.2, 0.85, 1], np.log2([min(24, window), window, longest])))
     return round(np.interp(progress, [0.4, 1], [min(16, longest), longest]))
 
 # %% ../../nbs/toolkit/runs/14_warm_up.ipynb #23525d0b
@@ -27,3 +35,21 @@ def copying_example(item: ModelInput, length: int, random: np.random.Generator) 
     labels = item.input_ids[np.r_[0, start : start + written, inner + 1]]
     matrices = item.alignment[nodes][:, tokens], item.adjacency[nodes][:, nodes]
     return ModelInput(item.input_ids[tokens], *matrices, labels, item.edges and item.edges.among(nodes))
+
+# %% ../../nbs/toolkit/runs/14_warm_up.ipynb #351bd50d
+@torch.inference_mode()
+def copying_probe(model: Bass, inputs: Iterable[ModelInput], passage: int = 32, cue: int = 4) -> dict[int, float]:
+    """For each window from 1, the percentage of a passage's tokens that the model names rightly."""
+    model.eval()
+    random, room, shares = np.random.default_rng(0), model.config.window - 2, defaultdict(list)
+    for item in inputs:
+        batch = {name: tensor.to(model.device) for name, tensor in collate([item]).items()}
+        ids = batch["input_ids"]
+        document = model.encode(ids, None, batch["alignment"], batch["adjacency"], batch.get("edges"))
+        for number, window in enumerate(ids[0, 1:-1].split(room), 1):
+            if len(window) >= passage:
+                start = random.integers(len(window) - passage + 1)
+                labels = torch.cat([ids[0, :1], window[start : start + passage]])[None]
+                is_right = model.decode(model.shifted(labels), *document).argmax(-1) == labels
+                shares[number].append(is_right[0, 1 + cue :].float().mean().item())
+    return {number: 100 * fmean(own) for number, own in shares.items()}
