@@ -96,7 +96,7 @@ def _from_checkpoint(system: str, checkpoint: transformers.PreTrainedModel, max_
         _pass_the_text_through(model)
     return model
 
-# %% ../nbs/09_systems.ipynb #15be38c1
+# %% ../nbs/09_systems.ipynb #05170d51
 @torch.no_grad()
 def _from_our_own(system: str, saved: Bass, max_tokens: int, settings: Record) -> Bass:
     if saved.graph_encoder and SYSTEMS[system] == "none":
@@ -106,6 +106,8 @@ def _from_our_own(system: str, saved: Bass, max_tokens: int, settings: Record) -
             raise BassError(f"These weights have the layer '{own}', which would be lost: set model.{kind}={own}.")
     shape = {name: getattr(saved.config, name) for name in BassConfig.__annotations__}
     shape |= {"graph": SYSTEMS[system], "max_input_tokens": max_tokens, "window": 0}
+    if settings.get("window") == "own" and saved.config.window:  # it has learnt no position beyond that
+        settings = settings | {"window": saved.config.window}
     model = Bass(_with_encoder(saved.text_encoder.config, shape | settings))
     _pass_the_text_through(model)
     copy_weights(model, saved)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bass_nb.data.corpus import CorpusConfig
     from bass_nb.runs.presets import Experiment
 
-# %% ../../nbs/toolkit/cli/3_options.ipynb #fe8ee039
+# %% ../../nbs/toolkit/cli/3_options.ipynb #9c5e6cfa
 def _import_all(names: list[str] | None) -> None:
     from bass_nb.models.own_code import import_own
 
@@ -37,7 +37,7 @@ def _add_metrics(names: list[str] | None) -> None:
 _log = logging.getLogger(__name__)
 CORPUS_HELP = (
     "A corpus or a document (.txt, .pdf, .docx, .html, .md, .eml), a folder, hf:NAME[:CONFIGURATION][@REVISION], "
-    "or one of our corpora: uspto, families, pap2pat."
+    "or one of our corpora: uspto, uspto-large, families, pap2pat."
 )
 Config = Annotated[str, Argument(metavar="PRESET|FILE.toml", help="Such as demo, laptop or study-ppr.")]
 Out = Annotated[Path, Option("--out", "-o", help="The folder to write. Run again to resume.")]

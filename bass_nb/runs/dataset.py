@@ -133,7 +133,7 @@ def _index(shards: Sequence[Path], with_summaries: bool) -> tuple[np.ndarray, in
         parts.append(np.array([np.full(len(rows), number), rows, lengths], dtype=np.int32))
     return np.concatenate(parts, axis=1), stored
 
-# %% ../../nbs/toolkit/runs/01_dataset.ipynb #f378f02b
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #139fb106
 class Split(Sequence[ModelInput]):
     """The inputs in some shards, read one at a time. `with_summaries` leaves out documents that have none."""
 
@@ -164,7 +164,7 @@ class Split(Sequence[ModelInput]):
             with open_shard(self.shards[number]) as file:
                 table = file.read(self._input_columns(), use_threads=False)
             tables.append(table.take(self._row[self._shard == number]))
-        self._held = pa.concat_tables(tables) if tables else None
+        self._held = pa.concat_tables(tables, promote_options="permissive") if tables else None
 
     def _input_columns(self) -> list[str]:
         return ["tokens", "nodes", *_LISTS, *(_EDGES.names if self.with_edges else ())]
