@@ -58,6 +58,8 @@ website:
           - glossary.ipynb
       - section: Replication
         contents: replication/*.ipynb
+      - section: Checks of quality
+        contents: quality/*.ipynb
       - section: Benchmarks
         contents: benchmarks/*.ipynb
       - section: Guides

@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "replication"))
 
-# The others time whole models, or read annotated corpora, and have no toy size.
-IN_TURN = ["corpora", "shortfall", "graph-task", "comparison", "salience", "reading", "blocking", "order"]
+# The others time whole models, or read annotated corpora or a whole comparison, and have no toy size.
+IN_TURN = ["corpora", "shortfall", "graph-task", "comparison", "laptop", "salience", "reading", "blocking", "order"]
 SMALL = {
     "model": {"init": "tiny"},
     "input": {"max_tokens": 64, "vocabulary": None},
@@ -30,8 +30,9 @@ def toy_corpus(folder):
     }
     rows["train.jsonl"][0]["description"] = rows["test.jsonl"][0]["description"] + " It is new."
     rows["validation.jsonl"][1]["description"] = (HERE.parents[1] / "data/hive.story").read_text()
+    parts = ("detailed_description", "opening")
     for name, own in rows.items():
-        more = (row | {"detailed_description": row["description"][200:], "output": row["abstract"][:99]} for row in own)
+        more = (row | dict.fromkeys(parts, row["description"][200:]) | {"output": row["abstract"][:99]} for row in own)
         (folder / name).write_text("".join(json.dumps(row) + "\n" for row in more))
     return folder
 

@@ -1,4 +1,4 @@
-"""What the replication and benchmark notebooks share: the corpora, the results folder and the machine."""
+"""What the pages with measurements share: the corpora, the results folder and the machine."""
 
 import json
 import os

@@ -28,17 +28,19 @@ class Page(NamedTuple):
 
 
 PAGES = {
-    "corpora": Page("guides/8_corpora", "uspto, families, pap2pat, bigpatent-1", 0.1),
+    "corpora": Page("guides/8_corpora", "our four corpora, bigpatent-1", 0.1),
     "shortfall": Page("replication/1_shortfall", "pap2pat, families, BigPatent's samples", 3, ("sections", "families")),
     "graphs": Page("replication/3_graphs", "the study's own graphs: see the page", 0.1),
     "parsers": Page("replication/4_parsers", "gum", 2),
-    "graph-task": Page("replication/5_graph_task", "made up", 0.02),
-    "comparison": Page("replication/6_comparison", "uspto", 30, ("miniature", "recipe", "ablation")),
-    "control": Page("replication/6b_control", "uspto", 0.03),
-    "salience": Page("replication/7_salience", "uspto, bigpatent-1, cnndm", 0.5),
-    "reading": Page("replication/8_reading", "uspto, bigpatent-1, billsum, cnndm, multinews", 1.5),
-    "blocking": Page("replication/9_blocking", "uspto, gum, billsum, bigpatent-2, cnndm", 2),
-    "faithfulness": Page("replication/9b_faithfulness", "qags", 0.15),
+    "comparison": Page("replication/5_comparison", "uspto", 13, ("miniature", "recipe")),
+    "control": Page("replication/6_control", "uspto", 0.03),
+    "long": Page("replication/7_long_inputs", "uspto-large", 5, ("long",)),
+    "salience": Page("replication/8_salience", "uspto, bigpatent-1, cnndm", 0.5),
+    "graph-task": Page("quality/1_graph_task", "made up", 0.02),
+    "laptop": Page("quality/2_laptop", "uspto", 4),
+    "reading": Page("quality/3_reading", "uspto, bigpatent-1, billsum, cnndm, multinews", 1.5),
+    "blocking": Page("quality/4_blocking", "uspto, gum, billsum, bigpatent-2, cnndm", 2),
+    "faithfulness": Page("quality/5_faithfulness", "qags", 0.15),
     "patent": Page("15_patent", "the models of `make demo` and of the page shortfall", 0.02),
     "cost": Page("benchmarks/1_cost", "bigpatent-1", 0.5),
     "speed": Page("benchmarks/2_speed", "bigpatent-1, cnndm, uspto", 1),
@@ -142,13 +144,13 @@ def reproduce(name: str, only: Sequence[str]) -> bool:
     page, out = PAGES[name], ROOT / "runs/reproduced" / name
     for wanted in only:
         check_name("comparison of this page", wanted.partition("/")[0], page.comparisons)
-    if not only:
-        run_notebook(page, out)
     for own in page.comparisons:
         asked = [wanted.partition("/")[2] for wanted in only if wanted.partition("/")[0] == own]
         if asked or not only:
             comparison = load_comparison(ROOT / f"experiments/{own}.toml")
             ablate(comparison, out=out / "work" / own, results=out / own, only=asked if all(asked) else None)
+    if not only:
+        run_notebook(page, out)  # last, since it may read what the comparisons wrote
     if not (rows := side_by_side(page, out)):
         raise BassError(f"Nothing was measured: nbs/{page.notebook}.ipynb says what it needs.")
     print(tabulate(rows, ["figure", "published", "its 95% interval", "again", ""], floatfmt=".4g"))

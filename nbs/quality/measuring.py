@@ -1,0 +1,1 @@
+../replication/measuring.py
