@@ -28,7 +28,7 @@ class Page(NamedTuple):
 
 
 PAGES = {
-    "corpora": Page("guides/8_corpora", "our four corpora, bigpatent-1", 0.1),
+    "corpora": Page("guides/8_corpora", "uspto, families, pap2pat, bigpatent-1", 0.1),
     "shortfall": Page("replication/1_shortfall", "pap2pat, families, BigPatent's samples", 3, ("sections", "families")),
     "graphs": Page("replication/3_graphs", "the study's own graphs: see the page", 0.1),
     "parsers": Page("replication/4_parsers", "gum", 2),
