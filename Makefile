@@ -4,7 +4,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 # Without cached bytecode, every import of torch and transformers takes several times as long.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-style test-notebooks docs check check-notebooks check-site check-guides check-pages check-wheel reproduce gpu-check lab
+.PHONY: demo test test-style test-quick test-notebooks docs check check-tests check-site check-notebooks reproduce gpu-check lab
 
 demo: .venv/.base
 	bass run demo --data data/patents --out runs/demo
@@ -13,12 +13,15 @@ test: .venv/.dev
 	rm -rf build/exported && mkdir -p build && cp -r bass_nb build/exported
 	nbdev_export
 	@diff -r -x __pycache__ build/exported bass_nb || { echo "bass_nb/ differed from the notebooks: commit the export."; exit 1; }
-	$(MAKE) --jobs 2 test-style test-notebooks
+	$(MAKE) --jobs 2 --keep-going test-notebooks test-style test-quick
 
 test-style: .venv/.dev
 	ruff check .
 	lint-imports --no-cache --no-logo
 	mypy
+
+test-quick: .venv/.dev
+	OMP_NUM_THREADS=1 pytest -q -m "not slow and not site"
 
 test-notebooks: .venv/.dev
 	OMP_NUM_THREADS=1 nbdev_test --n_workers 2 --timing
@@ -40,28 +43,20 @@ endif
 	bass summarize data/hive.story --model data/miniature --explain -o _docs/hive.html
 	@echo "Open _docs/index.html"
 
-# The checks start many processes. They are forks of one that has already imported torch and transformers.
+# The processes that tests start are forks of one that has already imported torch and transformers.
 check: .venv/.dev
-	OMP_NUM_THREADS=1 python nbs/checks/warm.py --serve $(MAKE) --jobs 3 check-notebooks check-site check-guides check-pages check-wheel
+	OMP_NUM_THREADS=1 python tests/support/warm.py --serve $(MAKE) --jobs 2 --keep-going check-tests check-site check-notebooks
+
+check-tests: .venv/.dev
+	pytest -q -m slow --numprocesses 2
+
+check-site: docs
+	pytest -q -m site
 
 SLOW_NOTEBOOKS = $(shell grep -rl --include='*.ipynb' '^ *".| slow' nbs | sed 's|.*/||' | paste -sd '|' -)
 
 check-notebooks: .venv/.dev
-	OMP_NUM_THREADS=1 nbdev_test --n_workers 2 --timing --flags slow --file_re '^($(SLOW_NOTEBOOKS))$$'
-
-check-site: docs
-	python nbs/checks/site_links.py
-	python nbs/checks/site_browsing.py
-
-check-guides: .venv/.dev
-	python nbs/checks/guide_commands.py
-	nbs/checks/warm.py nbs/benchmarks/gpu_check.py --device cpu --toy
-
-check-pages: .venv/.dev
-	python nbs/checks/toy_pages.py
-
-check-wheel: .venv/.dev
-	nbs/checks/installed.sh
+	OMP_NUM_THREADS=1 nbdev_test --n_workers 1 --timing --flags slow --file_re '^($(SLOW_NOTEBOOKS))$$'
 
 reproduce: .venv/.dev
 	@python nbs/replication/reproduce.py $(PAGE) $(ONLY)

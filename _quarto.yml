@@ -3,7 +3,6 @@ project:
   output-dir: _docs
   render:
     - "*.ipynb"
-    - "!checks/"
   post-render: ../nbs/site/finish.py # nbdev renders a copy of nbs/ that lacks Python files
 
 filters: [site/readme_links.lua]

@@ -17,14 +17,10 @@ import numpy as np
 from .augmentation import augment
 from .data.cleaning import BORDER
 from .models.edges import Edges
-from .models.own_code import Tables, own_code
-from .models.reading import InputConfig, TextReader
+from .models.reading import InputConfig, InputText, Text, TextReader, source_of
 from .parsers.annotation import Chunk, Parse
-from .parsers.outside_graphs import Oracle
-from .parsers.registry import PARSERS
 from .parsing import join_parses, parse
 from .support.errors import BassError
-from .support.formats import Record
 from .usg import VARIANTS, SemanticGraph, build_graph
 
 if TYPE_CHECKING:
@@ -82,13 +78,16 @@ class Reader:
         text = self.text_reader.opening(self.chosen(text))
         max_words, max_chunks = self.text_reader.reach(text)
         config = self.config
-        return parse(text, config.parser, max_words, max_chunks, config.time_limit, kept, config.parser_revision)
+        return parse(text, config.parser_to_run, max_words, max_chunks, config.time_limit, kept, config.parser_revision)
 
     def aligned(self, parsed: Parse, summary: str | None = None) -> tuple[np.ndarray, SemanticGraph, np.ndarray]:
         """The token ids, the graph and C, with a row even for the nodes beyond the cut."""
         ids, offsets = self.text_reader.tokens(parsed.text, self.config.max_tokens)
         config = self.config
-        graph = build_graph(parsed, config.variant, config.unify_for(parsed.text), config.phrases, summary)
+        if config.given_columns and not parsed.given:
+            raise BassError("This reader needs a parse with its own annotation: add that with `with_given`.")
+        unify = config.unify_for(parsed.text, is_function=callable(VARIANTS.get(config.variant)))
+        graph = build_graph(parsed, config.variant, unify, config.phrases, summary)
         return ids, graph, align(graph, offsets)
 
     def encode(self, parsed: Parse, summary: str | None = None) -> ModelInput:
@@ -103,27 +102,16 @@ class Reader:
         labels = None if summary is None else self.text_reader.labels(summary)
         return ModelInput(ids, alignment[kept], adjacency, labels, Edges.of(graph).among(kept))
 
-    def __call__(self, text: str | Sequence[str], summary: str | None = None) -> ModelInput:
-        """Parse and encode a text, or several documents as one input."""
-        if not isinstance(text, str) and self.config.cleaning == "structured":
-            text = BORDER.join(text)
-        parsed = join_parses([self.parse(part) for part in text]) if not isinstance(text, str) else self.parse(text)
+    def __call__(self, text: Text, summary: str | None = None) -> ModelInput:
+        """Parse and encode a text, several documents as one input, or a record with `text` and its annotation."""
+        return self._read(source_of(text, self.config), summary)
+
+    def _read(self, source: InputText, summary: str | None = None) -> ModelInput:
+        parts = [BORDER.join(source.documents)] if self.config.cleaning == "structured" else source.documents
+        parsed = join_parses([self.text_reader.annotated(self.parse(part), part, source.given) for part in parts])
         if parsed.failures:
             raise BassError(f"{parsed.failures[0]}.")
         return self.encode(parsed, summary)
-
-# %% ../nbs/05_alignment.ipynb #99a2d25b
-def own_rules(config: InputConfig) -> Record:
-    """A record of the parser and the variant, if they are a user's."""
-    return own_code(RULES, parser=config.parser, variant=config.variant)
-
-
-def sees_reference(config: InputConfig) -> bool:
-    """Whether the graphs are those of a control."""
-    return isinstance(VARIANTS.get(config.variant), Oracle)
-
-
-RULES: Tables = {"parser": PARSERS, "variant": VARIANTS}
 
 # %% ../nbs/05_alignment.ipynb #2aaa429f
 def _padded(arrays: Sequence[np.ndarray], fill: int, *shape: int) -> "torch.Tensor":

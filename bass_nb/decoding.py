@@ -7,29 +7,23 @@ __all__ = ['SearchConfig', 'Hypothesis', 'beam_search']
 
 # %% ../nbs/11_decoding.ipynb #658e4df0
 import math
-import re
-from bisect import bisect
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from functools import partial
 from typing import Any, Literal, NamedTuple, Protocol
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from .alignment import ModelInput, collate
-from .attention import KeysValues
-from .fast.fused_layer import FusedLayer
 from .fast.packing import packed_weights
 from .layers import History
 from .model import Bass
-from .models.generation import penalties_for
-from .models.name_keeper import NameKeeper
-from .models.vocabulary import LENGTHENING, Speller, token_pieces
+from .models.further_rules import FurtherRules, FurtherSettings, further_rules
 from .support.devices import attention_for_changing_shapes, if_memory_runs_out, top
 from .support.errors import BassError, check_choices, check_name
 
@@ -38,11 +32,11 @@ _OF_THE_STUDY = ("study", "released")
 
 
 @dataclass(frozen=True)
-class SearchConfig:
+class SearchConfig(FurtherSettings):
     """How to search. No run of `block_ngrams` tokens occurs twice; 0 turns that off.
 
     `block_words`, if given, blocks runs of whole words instead. `rules` is "study", "released", "transformers"
-    or "early".
+    or "early". It also takes each field of `FurtherSettings` by name.
     """
 
     beams: PositiveInt = 5
@@ -52,12 +46,6 @@ class SearchConfig:
     block_ngrams: NonNegativeInt = 3
     block_words: NonNegativeInt | None = None
     rules: Literal["study", "released", "transformers", "early"] = "study"
-    spelling: bool | None = None  # write only words of the document or the dictionary
-    names: bool | None = None  # write only the document's names and numbers
-    # As transformers' repetition_penalty, encoder_no_repeat_ngram_size and bad_words_ids:
-    repetition_penalty: PositiveFloat | None = None
-    block_source_ngrams: PositiveInt | None = None
-    banned: tuple[tuple[NonNegativeInt, ...], ...] | None = None
 
     def __post_init__(self) -> None:
         check_choices(self)
@@ -106,31 +94,15 @@ class Marks(NamedTuple):
     end: int
     first: int | None = None
 
-# %% ../nbs/11_decoding.ipynb #5210f590
+# %% ../nbs/11_decoding.ipynb #5de1a860
 class Decoder(Protocol):
     """What the search needs of a model."""
 
     def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
-        """Log-probabilities (documents, beams, vocabulary) after each beam's `tokens`, which follow its `parents`."""
+        """Logits (documents, beams, vocabulary) after each beam's `tokens`, which follow its `parents`."""
 
     def keep(self, documents: Tensor) -> None:
         """Go on with only these documents."""
-
-
-def _stack(parts: Sequence[KeysValues]) -> KeysValues:
-    """Single documents' keys and values as one padded batch, with each head's rows together in memory."""
-    first, lengths = parts[0].keys, [part.keys.shape[2] for part in parts]
-    keys, values = first.new_zeros(2, len(parts), first.shape[1], max(lengths), first.shape[3])
-    for row, (part, length) in enumerate(zip(parts, lengths, strict=True)):
-        keys[row, :, :length], values[row, :, :length] = part.keys[0], part.values[0]
-    mask = (torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]).to(first.device)
-    return KeysValues(keys, values, None if len(set(lengths)) == 1 else mask[:, None, None])
-
-
-def _of_documents(source: KeysValues | list[KeysValues], rows: Tensor) -> KeysValues | list[KeysValues]:
-    if isinstance(source, list):  # a fused layer keeps its documents apart
-        return [source[row] for row in rows.tolist()]
-    return KeysValues(source.keys[rows], source.values[rows], None if source.mask is None else source.mask[rows])
 
 # %% ../nbs/11_decoding.ipynb #67557ee4
 def _forget_dead_ends(ancestors: Tensor, histories: Sequence[History]) -> Tensor:
@@ -149,12 +121,7 @@ class CachedDecoder:
         # One at a time: the encoder gains nothing from a batch, and would spend time on its padding.
         batches = (collate([replace(item, labels=None)]) for item in inputs)
         encoded = [model.encode(**{name: t.to(model.device) for name, t in batch.items()}) for batch in batches]
-        # For each layer, the keys and values of the text and of the graph.
-        self.document: list[list[KeysValues | list[KeysValues]]] = []
-        for layer in model.layers():
-            projected = [layer.project(text, graph) for text, graph in encoded]
-            sides = zip(*projected, strict=True)
-            self.document.append([list(parts) if isinstance(layer, FusedLayer) else _stack(parts) for parts in sides])
+        self.document = [layer.project_each(encoded) for layer in model.layers()]
         self.histories = [History() for _ in model.decoder_layers]
         self.itself = torch.eye(beams, dtype=torch.bool, device=model.device)
         self.ancestors = self.itself.new_zeros(len(inputs), beams, 0)
@@ -169,77 +136,17 @@ class CachedDecoder:
         states = self.model.decoder_input(F.embedding(tokens, self.embeddings), position)
         for layer, document, history in zip(self.model.decoder_layers, self.document, self.histories, strict=True):
             states = layer(states, document, history, self.ancestors[:, None])
-        self.logits = self.model.decoder_output(states, self.embeddings).float()
-        return self.logits.log_softmax(-1)
+        return self.model.decoder_output(states, self.embeddings).float()
 
     def keep(self, documents: Tensor) -> None:
         self.ancestors = self.ancestors[documents]
         for sources, history in zip(self.document, self.histories, strict=True):
-            sources[:] = [_of_documents(source, documents) for source in sources]
+            sources[:] = [source.of_documents(documents) for source in sources]
             history.buffer = None if history.buffer is None else history.buffer[:, documents]
 
-# %% ../nbs/11_decoding.ipynb #6ffdbe3f
-#| code-fold: true
-#| code-summary: A decoder with those penalties
-class _Penalised:
-    def __init__(self, decoder: CachedDecoder, inputs: Sequence[ModelInput], end: int, config: SearchConfig) -> None:
-        self.decoder, self.is_greedy, device = decoder, config.beams == 1, decoder.model.device
-        settings = config.repetition_penalty, config.block_source_ngrams, config.banned
-        self.penalties = [penalties_for(torch.tensor(item.input_ids, device=device), end, *settings) for item in inputs]
-        self.written = torch.empty(len(inputs), config.beams, 0, dtype=torch.long, device=device)
-
-    def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
-        self.written = torch.cat([self.written.take_along_dim(parents[..., None], dim=1), tokens[..., None]], dim=2)
-        log_probabilities = self.decoder.step(tokens, parents)
-        scores = self.decoder.logits if self.is_greedy else log_probabilities
-        scores = torch.stack([own(*beams) for own, *beams in zip(self.penalties, self.written, scores, strict=True)])
-        return scores.log_softmax(-1) if self.is_greedy else scores
-
-    def keep(self, documents: Tensor) -> None:
-        self.decoder.keep(documents)
-        self.written, self.penalties = self.written[documents], [self.penalties[row] for row in documents.tolist()]
-
-# %% ../nbs/11_decoding.ipynb #c025
-def _repeating(pieces: list[str], n: int) -> Iterator[str]:
-    """The pieces that would begin or complete a run of `n` words that the text already has."""
-    text, ends = "".join(pieces), list(accumulate(map(len, pieces)))
-    found = list(re.finditer(r"\w+", text))
-    words, in_a_word = [word[0] for word in found], bool(found) and found[-1].end() == len(text)
-    for place in range(n - 1, len(words)):
-        before, word = words[place - n + 1 : place], words[place]
-        if before == words[len(words) - n + 1 :]:
-            first_piece = word[: ends[bisect(ends, found[place].start())] - found[place].start()]
-            for piece in (word, first_piece):
-                yield from (f" {piece}", piece)
-            if in_a_word:
-                yield LENGTHENING
-        if in_a_word and place < len(words) - 1 and before == words[-n:-1] and word.startswith(words[-1]):
-            yield word.removeprefix(words[-1])
-
-# %% ../nbs/11_decoding.ipynb #60b7c002
-class WordBlocker:
-    """Forbids the tokens that would repeat a run of `n` words."""
-
-    def __init__(self, tokenizer: PreTrainedTokenizerBase, n: int, vocabulary: int) -> None:
-        self.n = n
-        self.pieces, self.tokens_of = token_pieces(tokenizer, vocabulary)
-
-    def blocked(self, tokens: list[int]) -> list[int]:
-        """The tokens that may not follow these."""
-        repeating = _repeating([self.pieces[token] for token in tokens], self.n)
-        return [token for piece in set(repeating) for token in self.tokens_of.get(piece, ())]
-
-    def forbid(self, log_probabilities: Tensor, sequences: Tensor) -> None:
-        """Both are of shape (documents, beams, ...)."""
-        for document, beams in enumerate(sequences.tolist()):
-            for beam, tokens in enumerate(beams):
-                if blocked := self.blocked(tokens):
-                    log_probabilities[document, beam, blocked] = -math.inf
-
 # %% ../nbs/11_decoding.ipynb #c030
-def _forbid(
-    log_probabilities: Tensor, sequences: Tensor, marks: Marks, config: SearchConfig, spared: Tensor | None = None
-) -> None:
+def _forbid(sequences: Tensor, marks: Marks, config: SearchConfig, log_probabilities: Tensor) -> Tensor:
+    """Give each token that may not come next a probability of zero, in place."""
     length, n = sequences.shape[2], config.block_ngrams if config.block_words is None else 0
     if length == 1 and marks.first is not None:
         log_probabilities.fill_(-math.inf)[..., marks.first] = 0
@@ -248,22 +155,9 @@ def _forbid(
     if 0 < n <= length:
         ngrams = sequences.unfold(2, n, 1)
         repeats = (ngrams[..., :-1] == sequences[:, :, None, length - n + 1 :]).all(-1)
-        if spared is not None:
-            repeats &= ~spared[ngrams[..., -1]]
         penalties, device = torch.where(repeats, -math.inf, 0.0), log_probabilities.device
         log_probabilities.scatter_add_(2, ngrams[..., -1].to(device), penalties.to(device))
-
-# %% ../nbs/11_decoding.ipynb #547d67c8
-def _keep_to_spelling(
-    log_probabilities: Tensor, sequences: Tensor, spellers: Sequence[Speller | NameKeeper], needed: int
-) -> None:
-    likeliest = top(log_probabilities, min(100, log_probabilities.shape[1]))[1].tolist()
-    for beam, tokens, candidates in zip(log_probabilities, sequences.tolist(), likeliest, strict=True):
-        for speller in spellers:
-            candidates = speller.allowed(tokens, candidates)
-        allowed = list(islice(candidates, needed))
-        kept = beam[allowed]
-        beam.fill_(-math.inf)[allowed] = kept
+    return log_probabilities
 
 # %% ../nbs/11_decoding.ipynb #c034
 class _Beams(NamedTuple):
@@ -303,8 +197,8 @@ def _going_on(candidates: _Beams, end: int, beams: int) -> _Beams:
 
 # %% ../nbs/11_decoding.ipynb #c038
 class _Results:
-    def __init__(self, config: SearchConfig) -> None:
-        self.config = config
+    def __init__(self, document: int, config: SearchConfig) -> None:
+        self.document, self.config = document, config
         self.finished: list[Hypothesis] = []
         self.leader = Hypothesis([], 0.0, False)
 
@@ -337,25 +231,18 @@ def search(
     marks: Marks,
     config: SearchConfig,
     device: torch.device | str = "cpu",
-    words: WordBlocker | None = None,
-    spellers: Sequence[Sequence[Speller | NameKeeper]] = (),
+    further: FurtherRules | None = None,
 ) -> list[Hypothesis]:
     """The best hypothesis for each document."""
-    results = active = [_Results(config) for _ in range(documents)]
+    results = active = [_Results(document, config) for document in range(documents)]
     live = _first_beams(documents, config.beams, marks.start)
-    speller_of = dict(zip(results, spellers, strict=False))
-    spared = (
-        torch.tensor([piece[:1].isascii() and piece[:1].isalpha() for piece in spellers[0][0].pieces])
-        if spellers
-        else None
-    )
     for _ in range(config.max_tokens):
-        log_probabilities = decoder.step(live.tokens[..., -1].to(device), live.parents.to(device))
-        _forbid(log_probabilities, live.tokens, marks, config, spared)
-        if words:
-            words.forbid(log_probabilities, live.tokens)
-        for row, found in enumerate(active if spellers else ()):
-            _keep_to_spelling(log_probabilities[row], live.tokens[row], speller_of[found], 2 * config.beams)
+        logits = decoder.step(live.tokens[..., -1].to(device), live.parents.to(device))
+        forbid = partial(_forbid, live.tokens, marks, config)
+        if further:
+            log_probabilities = further(logits, live.tokens, [found.document for found in active], forbid)
+        else:
+            log_probabilities = forbid(logits.log_softmax(-1))
         candidates = _best_candidates(live, log_probabilities)
 
         has_ended = (candidates.tokens[..., -1] == marks.end) & candidates.totals.isfinite()
@@ -392,13 +279,7 @@ def beam_search(
         return []
     if 0 < settings.learned_positions < config.max_tokens:
         raise BassError(f"This model can write at most {settings.learned_positions} tokens: lower max_tokens.")
-    kinds = [kind for kind, is_on in ((Speller, config.spelling), (NameKeeper, config.names)) if is_on]
-    if (config.block_words or kinds) and tokenizer is None:
-        raise BassError("Blocking words needs the tokenizer, and so do spelling and names.")
-    spellers = [
-        [kind(tokenizer, settings.vocab_size, item.input_ids.tolist()) for kind in kinds] for item in inputs if kinds
-    ]
-    words = WordBlocker(tokenizer, config.block_words, settings.vocab_size) if config.block_words else None
+    further = further_rules(config, config.block_words, [item.input_ids for item in inputs], model, tokenizer)
     marks = Marks(settings.decoder_start_token_id, settings.eos_token_id, settings.first_token_id)
     try:
         with (
@@ -407,9 +288,7 @@ def beam_search(
             attention_for_changing_shapes(),
             if_memory_runs_out("lower --batch-size or --beams, or add --precision bf16"),
         ):
-            decoder: Decoder = (cached := CachedDecoder(model.eval(), inputs, config.beams))
-            if config.repetition_penalty or config.block_source_ngrams or config.banned:
-                decoder = _Penalised(cached, inputs, marks.end, config)
-            return search(decoder, len(inputs), marks, config, model.device, words, spellers)
+            decoder = CachedDecoder(model.eval(), inputs, config.beams)
+            return search(decoder, len(inputs), marks, config, model.device, further)
     finally:
         model.train(was_training)

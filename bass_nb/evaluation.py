@@ -22,7 +22,7 @@ from .scoring.documents import REFERENCES, System, measured_values
 from .scoring.files import score_files
 from .scoring.metrics import METRICS, ROUGES, STYLES
 from .scoring.results import Means, Scored, Scores, SystemScores, Test, possible
-from .scoring.systems import ScoreOptions
+from .scoring.systems import ScoredSystems, ScoreOptions
 from .scoring.tables import displayed, score_tables
 from .support.errors import BassError
 from .support.formats import versioned
@@ -124,6 +124,8 @@ def compare(
     for system in systems:
         others.append(other := _described(system, own, seed))
         other["differences"] = _tests(system, base, own, seed)
+        if min(len(system.trainings), len(base.trainings)) > 1:
+            other["paired_seeds"] = list(system.trainings) == list(base.trainings)
         for metric, test in other["differences"].items():
             families[system.name in (*BASELINES, *SIZED), metric in own].append(test)
     for tests in families.values():
@@ -131,6 +133,14 @@ def compare(
     reference_style = _style(scored[REFERENCES]) if REFERENCES in scored else None
     found = {**_described(base, own, seed), "reference_style": reference_style, "others": others}
     return cast(Scores, versioned("scores", found))
+
+# %% ../nbs/13_evaluation.ipynb #2ea7e53f
+def compared(found: ScoredSystems, seed: int = 0) -> Scores:
+    """`compare`, with the facts that go beside the scores. Several searches of one model share its training's luck."""
+    trainings = found.trainings
+    is_one_model = len(trainings) > 1 and len({model for own in trainings.values() for model in own}) == 1
+    scores = compare(found.scored, seed, None if is_one_model else trainings)
+    return displayed(cast(Scores, {**scores, **found.facts}), score_tables)
 
 # %% ../nbs/13_evaluation.ipynb #664178fd
 def score(
@@ -160,14 +170,11 @@ def score(
     options = ScoreOptions(
         bertscore, data, corpus, per_document, seed, workers, device, near_copies, in_order, with_training, report
     )
-    found = score_files([summaries, *others], references, options)
-    trainings = found.trainings
-    is_one_model = len(trainings) > 1 and len({model for own in trainings.values() for model in own}) == 1
-    scores = displayed(
-        cast(Scores, {**compare(found.scored, seed, None if is_one_model else trainings), **found.facts}), score_tables
-    )
     if report:
-        from bass_nb.display.comparison import report_on_files  # matplotlib is slow to load
+        from bass_nb.display.comparison import check_not_foreign, report_on_files  # matplotlib is slow to load
 
+        check_not_foreign(Path(report))
+    scores = compared(found := score_files([summaries, *others], references, options), seed)
+    if report:
         report_on_files(Path(report), scores, found)
     return scores

@@ -14,15 +14,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
-from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, PreTrainedModel
+from transformers import AutoConfig, PreTrainedModel
 
 from .attention import Source, propagation_matrix
-from .layers import BassConfig, DecoderLayer, GraphLayer, make_layers
-from .models import seq2seq
+from .layers import BassConfig, DecoderLayer, GraphLayer
 from .models.families import family_of
 from .models.long_inputs import in_windows, node_means
+from .models.own_layers import make_layers
+from .models.seq2seq import GeneratingModel, for_transformers
 from .support.errors import BassError
-from .support.formats import check_version
 
 # %% ../nbs/08_model.ipynb #c007
 def _sinusoids(positions: Tensor, width: int) -> Tensor:
@@ -87,9 +87,10 @@ class GraphEncoder(nn.Module):
         adjacency = adjacency.bool()
         itself = torch.eye(adjacency.shape[-1], dtype=torch.bool, device=adjacency.device)
         nodes = self._layers(node_means(alignment, text.states), (adjacency | itself)[:, None], edges, recompute)
-        P = propagation_matrix(adjacency, config.omega, config.propagation_steps, config.propagation).to(nodes.dtype)
-        row_sums = P.sum(-1, keepdim=True) if config.propagation == "diagonal" else None
-        return Source(nodes, adjacency.any(-1)[:, None, None], P @ nodes, row_sums)
+        P = propagation_matrix(adjacency, config.omega, config.propagation_steps, config.propagation)
+        row_sums = P.sum(-1, keepdim=True)
+        row_sums = row_sums.masked_fill((row_sums - 1).abs() < 1e-5, 1)  # PageRank's differ from 1 only by rounding
+        return Source(nodes, adjacency.any(-1)[:, None, None], P.to(nodes.dtype) @ nodes, row_sums.to(nodes.dtype))
 
     def _layers(self, nodes: Tensor, mask: Tensor | None, edges: Tensor | None, recompute: bool) -> Tensor:
         for layer in self.layers:
@@ -102,21 +103,35 @@ def _loss(logits: Tensor, labels: Tensor, smoothing: float, tokens: Tensor | Non
     return total / ((labels != -100).sum() if tokens is None else tokens)
 
 # %% ../nbs/08_model.ipynb #f66d0910
-class Bass(seq2seq.GeneratingModel):
+class Bass(GeneratingModel):
     """A text encoder, an optional graph encoder, and a decoder that reads both."""
 
     config_class = BassConfig
-    forward = seq2seq.forward
 
     def __init__(self, config: BassConfig) -> None:
         super().__init__(config)
-        check_version("model", config.format_version, "This model")
         encoder = AutoConfig.for_model(**(config.encoder_settings or {"model_type": "roberta"}))
         self.text_encoder: PreTrainedModel = family_of(encoder).encoder(encoder)
         self.graph_encoder = GraphEncoder(config) if config.graph != "none" else None
         self.decoder_input, self.decoder_output = DecoderInput(config), DecoderOutput(config)
         self.decoder_layers = make_layers(config, DecoderLayer, config.decoder_layer, config.decoder_layers)
         self.post_init()
+
+    @for_transformers
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None,
+        alignment: Tensor | None,
+        adjacency: Tensor | None,
+        edges: Tensor | None,
+        labels: Tensor,
+        tokens: Tensor | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The loss of the reference summaries, and the logits at each of their positions."""
+        text, graph = self.encode(input_ids, attention_mask, alignment, adjacency, edges)
+        logits = self.decode(self.shifted(labels), text, graph)
+        return self.loss(logits, labels, tokens), logits
 
     def encode(
         self,
@@ -160,8 +175,3 @@ class Bass(seq2seq.GeneratingModel):
     def loss(self, logits: Tensor, labels: Tensor, tokens: Tensor | None = None) -> Tensor:
         """The cross-entropy, smoothed only in training."""
         return _loss(logits, labels, self.config.label_smoothing if self.training else 0.0, tokens)
-
-# %% ../nbs/08_model.ipynb #c019
-if __name__ != "__main__":  # as for the config, only the package's copy is registered
-    AutoModel.register(BassConfig, Bass, exist_ok=True)
-    AutoModelForSeq2SeqLM.register(BassConfig, Bass, exist_ok=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from .data.cleaning import BORDER
 from .data.sentences import sentence_ends
-from .parsers.annotation import Chunk, Parse
+from .parsers.annotation import LATEST_REVISION, Chunk, Parse
 from .parsers.corenlp import read_serialized
 from .parsers.registry import MAX_CHARACTERS, parser_named
 from .parsers.universal import read_conllu
@@ -49,7 +49,7 @@ def parse(
     max_chunks: int | None = None,
     time_limit: float | None = None,
     kept: Sequence[Chunk] = (),
-    revision: int = 2,
+    revision: int = LATEST_REVISION,
 ) -> Parse:
     """Parse all of `text`, or its opening, going on from the `kept` chunks of an earlier parse if there are any.
 
@@ -67,7 +67,7 @@ def parse(
     chunks, borders = list(kept), [found.start() for found in re.finditer(BORDER, text)]
     for start, end in spans:
         chunks.append(annotate(text, start, end, time_limit)._replace(document=bisect(borders, start)))
-    return Parse(text, tuple(chunks), parser)
+    return Parse(text, tuple(chunks), parser, revision=revision)
 
 # %% ../nbs/01_parsing.ipynb #c022
 _READERS = {".json": Parse.load, ".conllu": read_conllu, ".pb": read_serialized, ".pb.gz": read_serialized}
@@ -85,6 +85,10 @@ def read_parse(path: str | Path) -> Parse:
 # %% ../nbs/01_parsing.ipynb #c026
 def join_parses(parses: Sequence[Parse]) -> Parse:
     """One parse of the documents' texts joined by spaces."""
+    if len(parses) == 1:
+        return parses[0]
+    if any(part.given for part in parses):
+        raise BassError("Documents with their own annotation cannot be joined: annotate the joined text.")
     chunks: list[Chunk] = []
     offset = 0
     for part in parses:
@@ -98,4 +102,5 @@ def join_parses(parses: Sequence[Parse]) -> Parse:
             chunks.append(chunk._replace(start=start, end=end, sentences=sentences, document=first + chunk.document))
         offset += len(part.text) + 1
     parsers = "+".join(dict.fromkeys(part.parser for part in parses))
-    return Parse(" ".join(part.text for part in parses), tuple(chunks), parsers)
+    revision = min((part.revision for part in parses), default=LATEST_REVISION)
+    return Parse(" ".join(part.text for part in parses), tuple(chunks), parsers, revision=revision)

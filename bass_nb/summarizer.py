@@ -6,32 +6,25 @@
 __all__ = ['Summary', 'Summarizer']
 
 # %% ../nbs/12_summarizer.ipynb #3ea9d199
-import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, replace
-from functools import partial
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from transformers import PreTrainedTokenizerBase
 
-from .alignment import RULES, ModelInput, Reader, own_rules
+from .alignment import ModelInput, Reader
 from .decoding import Hypothesis, SearchConfig, beam_search
 from .fast.precision import Narrowed, choose_precision
-from .layers import LAYER_RULES, own_layers
 from .model import Bass
-from .models.files import read_training_keys
-from .models.lengths import MIN_WORDS, FinalSummary, LengthRules, Limits, announce_notes
-from .models.loading import Loaded, TrainedOn, load_summarizer, ready_to_read, save_summarizer
-from .models.reading import InputConfig, cleaned_inputs
+from .models.families import check_vocabulary
+from .models.lengths import MIN_WORDS, decoded_for_people
+from .models.loading import WithOrigin, load_summarizer, ready_to_read, save_summarizer
+from .models.reading import InputConfig, Text, cleaned_inputs
 from .models.upload import upload
 from .support.devices import choose_device
-from .support.formats import Record
+from .support.pretrained import text_of
 from .support.workers import batches
-from .systems import around_bart
-
-_log = logging.getLogger(__name__)
+from .usg import VARIANTS
 
 # %% ../nbs/12_summarizer.ipynb #c005
 class Summary(NamedTuple):
@@ -43,10 +36,10 @@ class Summary(NamedTuple):
 # %% ../nbs/12_summarizer.ipynb #c4864836
 def as_summary(found: Hypothesis, tokenizer: PreTrainedTokenizerBase) -> Summary:
     """A hypothesis as text, without the marks for its start and end."""
-    return Summary(tokenizer.decode(found.tokens, skip_special_tokens=True).strip(), found.finished)
+    return Summary(text_of(found.tokens, tokenizer).strip(), found.finished)
 
 # %% ../nbs/12_summarizer.ipynb #7b6bcd97
-class Summarizer:
+class Summarizer(WithOrigin):
     """A model, its tokenizer and its way of reading. `reading` takes further fields of `InputConfig`.
 
     In a `precision` of "bf16", a summary's wording can depend on the others in its batch.
@@ -67,17 +60,14 @@ class Summarizer:
         self.model, max_tokens = ready_to_read(model.to(choose_device(device)).eval(), reading.get("read"))
         self.tokenizer, self.search = tokenizer, search or SearchConfig()
         self.precision, self.narrowed = choose_precision(precision, model.device), Narrowed()
+        self._chosen_precision = self.precision if precision == "auto" else None
         self.config = InputConfig(parser, variant, **{"max_tokens": max_tokens, **reading})
-        as_read = self.config if model.config.reads_graph else replace(self.config, parser="none")
+        as_read = self.config if model.config.reads_graph else self.config.without_graph()
         self.reader = Reader(tokenizer, as_read)
-        self.trained_on: TrainedOn | None = None
-        self.training_keys: np.ndarray | None = None
-        self.folder: Path | None = None  # that it was loaded from
-        self.whole_sentences = False  # whether a summary at the saved limit is cut to its last sentence
 
     def __call__(
         self,
-        texts: str | Iterable[str | Sequence[str]],
+        texts: Text | Iterable[Text],
         batch_size: int = 8,
         *,
         min_words: int = MIN_WORDS,
@@ -87,18 +77,27 @@ class Summarizer:
         """A summary for each text. `search` takes fields of `SearchConfig`: `beams`, `min_tokens`, `max_tokens`.
 
         A text of fewer than `min_words` words comes back as it is. One that is not English needs `any_language`.
+        A model that was trained on given annotation takes dicts, each with its `text` and its `clusters` or `graph`.
         """
-        inputs = (_read(self, documents) for documents in cleaned_inputs(texts, self.config.cleaning, any_language))
-        return [own.text for own in for_people(self, inputs, rules_for(self, min_words, search), batch_size, **search)]
+        sources = cleaned_inputs(texts, self.reader.config, any_language)
+        documents, inputs = (source.documents for source in sources), map(self.reader._read, sources)
+        return decoded_for_people(self, documents, inputs, min_words, batch_size, search)
 
     def decode(self, inputs: Iterable[ModelInput], batch_size: int = 8, **search: object) -> Iterator[Summary]:
         """Summaries of inputs that are already made, each batch as soon as it is done."""
-        for found in hypotheses(self, inputs, self.config.batch_that_fits(batch_size), **search):
+        for found in self._search(inputs, self.config.batch_that_fits(batch_size), **search):
             yield as_summary(found, self.tokenizer)
+
+    def _search(self, inputs: Iterable[ModelInput], batch_size: int, **search: object) -> Iterator[Hypothesis]:
+        config = self.search.changed(**search)
+        model, packed = self.narrowed(self.model, self.precision)
+        for batch in batches(inputs, batch_size):
+            check_vocabulary(self.tokenizer, model, [item.input_ids for item in batch])
+            yield from beam_search(model, batch, config, packed, self.tokenizer)
 
     def words_read(self, item: ModelInput) -> int:
         """How many words of its document an input holds."""
-        return len(self.tokenizer.decode(item.input_ids, skip_special_tokens=True).split())
+        return len(text_of(item.input_ids.tolist(), self.tokenizer).split())
 
     @classmethod
     def from_pretrained(
@@ -111,83 +110,20 @@ class Summarizer:
         """Load a saved summarizer, a run's checkpoint or any BART summarizer, from a folder or from the Hub.
 
         `reading` replaces saved fields of `InputConfig`, as in `parser="fast"` or `read="windows"`.
-        `precision` is "fp32" for a model of ours and "auto" for a BART summarizer, unless it is given.
+        `precision` is the saved one, which is "fp32" for a run's model and "auto" for a BART summarizer.
         """
-        return _assembled(
-            cls, load_summarizer(folder, around_bart, reading, {**RULES, **LAYER_RULES}), device, precision
+        parts = load_summarizer(folder, Bass, reading, VARIANTS)
+        search, precision = SearchConfig(**parts.search), precision or parts.precision
+        summarizer = cls(
+            parts.model, parts.tokenizer, search=search, device=device, precision=precision, **parts.reading
         )
+        summarizer._note_origin(parts, reading, VARIANTS)
+        return summarizer
 
     def save_pretrained(self, folder: str | Path) -> None:
         """Save the weights in safetensors, with the tokenizer, all settings and a model card."""
-        save_summarizer(Path(folder), self.model, self.tokenizer, _settings(self), self.training_keys)
+        save_summarizer(Path(folder), self.model, self.tokenizer, self._settings(VARIANTS), self.training_keys)
 
     def push_to_hub(self, repository: str, private: bool = True, token: str | None = None) -> None:
         """Upload the model to a repository on the Hub, which is made if need be. No name of a file goes with it."""
-        upload(self.model, self.tokenizer, _settings(self), repository, private is not False, token)
-
-# %% ../nbs/12_summarizer.ipynb #9dad310e
-def hypotheses(
-    summarizer: Summarizer, inputs: Iterable[ModelInput], batch_size: int, **search: object
-) -> Iterator[Hypothesis]:
-    """The search's best tokens for each input."""
-    config = summarizer.search.changed(**search)
-    model, packed = summarizer.narrowed(summarizer.model, summarizer.precision)
-    for batch in batches(inputs, batch_size):
-        yield from beam_search(model, batch, config, packed, summarizer.tokenizer)
-
-
-def rules_for(summarizer: Summarizer, min_words: int, search: Mapping[str, object]) -> LengthRules:
-    """A model of ours ends as it is scored, unless it is given another limit."""
-    return LengthRules(min_words, summarizer.whole_sentences or "max_tokens" in search)
-
-
-def limits_of(summarizer: Summarizer, search: Mapping[str, object]) -> Limits:
-    """The lengths that the rules go by."""
-    config = summarizer.search.changed(**search)
-    return Limits(config.min_tokens, config.max_tokens, summarizer.config.max_tokens - 2)
-
-# %% ../nbs/12_summarizer.ipynb #33b05912
-def for_people(
-    summarizer: Summarizer,
-    inputs: Iterable[tuple[str, ModelInput]],
-    rules: LengthRules,
-    batch_size: int,
-    **search: object,
-) -> Iterator[FinalSummary]:
-    """A summary for each text, which comes with its input."""
-    limits = limits_of(summarizer, search)
-
-    def decode(items: Sequence[ModelInput], places: list[int], minimum: int) -> Iterator[Summary]:
-        changes = search if minimum == limits.min_tokens else search | {"min_tokens": minimum}
-        return summarizer.decode([items[place] for place in places], batch_size, **changes)
-
-    for batch in batches(inputs, summarizer.config.batch_that_fits(batch_size)):
-        texts, items = zip(*batch, strict=True)
-        yield from rules.apply(texts, [len(item.input_ids) - 2 for item in items], limits, partial(decode, items))
-    announce_notes(rules.notes, limits.max_tokens)
-
-# %% ../nbs/12_summarizer.ipynb #640febd1
-#| code-fold: true
-#| code-summary: Three small helpers of the class
-def _read(summarizer: Summarizer, documents: Sequence[str]) -> tuple[str, ModelInput]:
-    text, item = "\n\n".join(documents), summarizer.reader(documents)
-    if (read := summarizer.words_read(item)) < len(text.split()):
-        _log.warning(f"Reading {read:,} of a text's {len(text.split()):,} words.")
-    return text, item
-
-
-def _settings(summarizer: Summarizer) -> Record:
-    settings = {"input": asdict(summarizer.config), "search": asdict(summarizer.search)}
-    layers = own_layers(summarizer.model.config.decoder_layer, summarizer.model.config.graph_layer)
-    return settings | {"trained_on": summarizer.trained_on, "own_code": own_rules(summarizer.reader.config) | layers}
-
-
-def _assembled(kind: type[Summarizer], parts: Loaded, device: str | None, precision: str | None) -> Summarizer:
-    search, precision = SearchConfig(**parts.search), precision or ("auto" if parts.reload else "fp32")
-    summarizer = kind(parts.model, parts.tokenizer, search=search, device=device, precision=precision, **parts.reading)
-    summarizer.trained_on, summarizer.folder = parts.trained_on, parts.folder
-    summarizer.training_keys = read_training_keys(parts.folder) if parts.folder else None
-    if parts.reload:
-        summarizer.whole_sentences = True
-        summarizer.narrowed(summarizer.model, summarizer.precision, parts.reload)
-    return summarizer
+        upload(self.model, self.tokenizer, self._settings(VARIANTS), repository, private is not False, token)

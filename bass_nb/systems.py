@@ -6,26 +6,21 @@
 __all__ = ['SYSTEMS', 'build_model']
 
 # %% ../nbs/09_systems.ipynb #70bdca11
-import json
 from typing import Any
 
 import torch
 import transformers
 
+from .attention import PROPAGATIONS
 from .layers import BassConfig
 from .model import Bass
+from .models import starting
 from bass_nb.models.families import (
-    Family,
-    PretrainedDecoder,
-    bart_decoder_weights,
     copy_encoder,
-    copy_weights,
     family_of,
     load_checkpoint,
-    miniature_shape,
 )
-from .models.files import ROBERTA
-from .models.looking_back import look_back
+from .models.files import FROM_NOTHING, ROBERTA
 from .models.reading import most_tokens
 from .support.errors import BassError, check_name
 from .support.formats import Record
@@ -33,96 +28,25 @@ from .support.formats import Record
 #: The five systems, and what each has for a graph: `phrases`, `tokens` or `none`.
 SYSTEMS = {"bass": "phrases", "exrts2s": "tokens", "rts2s": "none", "robertas2s": "none", "transs2s": "none"}
 
-# %% ../nbs/09_systems.ipynb #c005
-_BASE = {"max_position_embeddings": 514, "type_vocab_size": 1, "layer_norm_eps": 1e-5}
-_PLAIN = {"num_hidden_layers": 6, "num_attention_heads": 8, "intermediate_size": 2048, "hidden_act": "relu"}
-_TINY = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 64}
-_TINY_DECODER = {"decoder_layers": 2, "heads": 2, "feed_forward": 64, "initializer_range": 0.15}
-
-# %% ../nbs/09_systems.ipynb #c007
-def _pretrained_decoder(system: str, family: Family) -> PretrainedDecoder | None:
-    has_own = family.decoder is not None and family.decoder.is_seq2seq
-    if system == "robertas2s" and (has_own or family.decoder is None):
-        raise BassError("robertas2s starts from RoBERTa. For another checkpoint without a graph, use rts2s.")
-    return family.decoder if has_own or system == "robertas2s" else None
-
-# %% ../nbs/09_systems.ipynb #624227c4
-def _config(system: str, start: transformers.PreTrainedConfig, max_tokens: int, settings: Record) -> BassConfig:
-    family = family_of(start)
-    shape = {"graph": SYSTEMS[system], "max_input_tokens": max_tokens}
-    shape |= {"hidden_size": start.hidden_size, "vocab_size": start.vocab_size} | family.settings(start)
-    if decoder := _pretrained_decoder(system, family):
-        shape |= decoder.settings(start)
-    return _with_encoder(start, shape | settings)
-
-
-def _with_encoder(start: transformers.PreTrainedConfig, settings: Record) -> BassConfig:
-    family = family_of(start)
-    if settings.get("window") == "own":
-        settings = settings | {"window": start.max_position_embeddings - family.unused_positions}
-    config = BassConfig(**settings)
-    encoder = json.loads(start.to_json_string())
-    encoder = {name: value for name, value in encoder.items() if not name.startswith(("_", "task_", "id2", "label2"))}
-    positions = (config.window or config.max_input_tokens) + family.unused_positions
-    encoder["max_position_embeddings"] = max(start.max_position_embeddings, positions)
-    config.encoder_settings = encoder | family.dropout(start, config)
-    config.encoder_settings |= {"vocab_size": config.vocab_size, "use_cache": False}
-    return config
-
-# %% ../nbs/09_systems.ipynb #c011
-def _repeat_positions(encoder: torch.nn.Module, source: torch.nn.Module) -> None:
-    for name, learnt in source.named_parameters():
-        if "position" in name and len(ours := encoder.get_parameter(name)) > len(learnt):
-            ours[2:] = learnt[2:][torch.arange(len(ours) - 2) % (len(learnt) - 2)]
-
-# %% ../nbs/09_systems.ipynb #78ba6263
-def _pass_the_text_through(model: Bass) -> None:
-    identity = torch.eye(model.config.hidden_size)
-    for layer in model.layers() if model.graph_encoder else ():
-        layer.fusion.weight.copy_(torch.cat([torch.zeros_like(identity), identity], dim=1))
-
-
+# %% ../nbs/09_systems.ipynb #92de68c9
 @torch.no_grad()
-def _from_checkpoint(system: str, checkpoint: transformers.PreTrainedModel, max_tokens: int, settings: Record) -> Bass:
+def from_checkpoint(system: str, checkpoint: transformers.PreTrainedModel, settings: Record) -> Bass:
+    """A system whose text encoder, and perhaps whose decoder, has a checkpoint's weights."""
+    if system == "transs2s":
+        raise BassError("transs2s has no pretraining, so it takes no init.")
     family = family_of(checkpoint.config)
-    decoder = _pretrained_decoder(system, family)
+    decoder = starting.pretrained_decoder(system, family)
     settings = {"pretrained": "both" if decoder else "encoder"} | settings
-    model = Bass(_config(system, checkpoint.config, max_tokens, settings))
-    copy_encoder(model.text_encoder, checkpoint.get_submodule(family.encoder_path))
+    model = starting.shaped_like(checkpoint.config, Bass, system, settings)
+
+    encoder = checkpoint.get_submodule(family.encoder_path)
+    copy_encoder(model.text_encoder, encoder)
     if model.config.repeat_positions:
-        _repeat_positions(model.text_encoder, checkpoint.get_submodule(family.encoder_path))
+        starting.repeat_positions(model.text_encoder, encoder)
     if decoder:
         decoder.copy(model, checkpoint)
-        _pass_the_text_through(model)
+        starting.pass_the_text_through(model)
     return model
-
-# %% ../nbs/09_systems.ipynb #05170d51
-@torch.no_grad()
-def _from_our_own(system: str, saved: Bass, max_tokens: int, settings: Record) -> Bass:
-    if saved.graph_encoder and SYSTEMS[system] == "none":
-        raise BassError(f"These weights have graph layers, which {system} would lose: choose bass or exrts2s.")
-    for kind in ("decoder_layer", "graph_layer"):
-        if (own := getattr(saved.config, kind)) and settings.get(kind, own) != own:
-            raise BassError(f"These weights have the layer '{own}', which would be lost: set model.{kind}={own}.")
-    shape = {name: getattr(saved.config, name) for name in BassConfig.__annotations__}
-    shape |= {"graph": SYSTEMS[system], "max_input_tokens": max_tokens, "window": 0}
-    if settings.get("window") == "own" and saved.config.window:  # it has learnt no position beyond that
-        settings = settings | {"window": saved.config.window}
-    model = Bass(_with_encoder(saved.text_encoder.config, shape | settings))
-    _pass_the_text_through(model)
-    copy_weights(model, saved)
-    return model
-
-# %% ../nbs/09_systems.ipynb #9e87bae5
-def around_bart(bart: transformers.PreTrainedModel, **settings: object) -> Bass:
-    """The system without a graph side, sharing the weights of a `BartForConditionalGeneration`."""
-    tokens = min(bart.config.max_position_embeddings, most_tokens(in_windows=False))
-    with torch.device("meta"):
-        model = Bass(_config("rts2s", bart.config, tokens, {"pretrained": "both"} | settings))
-    model.load_state_dict(
-        bart.model.encoder.state_dict(prefix="text_encoder.") | bart_decoder_weights(bart), assign=True
-    )
-    return model.eval()
 
 # %% ../nbs/09_systems.ipynb #686c0ecc
 def build_model(system: str = "bass", init: str | None = None, max_tokens: int = 1024, **settings: Any) -> Bass:
@@ -134,25 +58,13 @@ def build_model(system: str = "bass", init: str | None = None, max_tokens: int =
     check_name("system", system, SYSTEMS)
     for name in settings:
         check_name("setting", name, BassConfig.__annotations__)
-    check_name("propagation", settings.get("propagation", "none"), ("pagerank", "diagonal", "none"))
+    check_name("propagation", settings.get("propagation", "none"), PROPAGATIONS)
     if not 3 <= max_tokens <= (most := most_tokens(bool(settings.get("window")))):
         raise BassError(f"max_tokens must be 3 to {most:,}, not {max_tokens:,}.")
     init = str(init or ("random" if system == "transs2s" else ROBERTA))
-    if init == "tiny":
-        encoder = transformers.RobertaConfig(**_BASE, **_TINY)
-        return Bass(_config(system, encoder, max_tokens, _TINY_DECODER | settings)).eval()
-    if init == "miniature":
-        encoder, decoder = miniature_shape(settings.get("hidden_size", 128))
-        model = Bass(_config(system, transformers.RobertaConfig(**_BASE, **encoder), max_tokens, decoder | settings))
-        if model.config.window:
-            look_back(model.text_encoder)
-        return model.eval()
-    if init == "random":
-        encoder = transformers.RobertaConfig(**_BASE, **(_PLAIN if system == "transs2s" else {}))
-        return Bass(_config(system, encoder, max_tokens, settings)).eval()
-    checkpoint = load_checkpoint(init)
-    if checkpoint.config.model_type == "bass":
-        return _from_our_own(system, checkpoint, max_tokens, settings).eval()
-    if system == "transs2s":
-        raise BassError("transs2s has no pretraining, so it takes no init.")
-    return _from_checkpoint(system, checkpoint, max_tokens, settings).eval()
+    settings = {"graph": SYSTEMS[system], "max_input_tokens": max_tokens} | settings
+    if init in FROM_NOTHING:
+        return starting.from_nothing(init, Bass, system, settings).eval()
+    if (checkpoint := load_checkpoint(init, with_head=system == "robertas2s")).config.model_type == "bass":
+        return starting.from_our_own(checkpoint, system, settings).eval()
+    return from_checkpoint(system, checkpoint, settings).eval()

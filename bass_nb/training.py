@@ -7,18 +7,18 @@ __all__ = ['Schedule', 'TrainingConfig']
 
 # %% ../nbs/10_training.ipynb #745e4e79
 from dataclasses import dataclass
-from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch.optim.lr_scheduler import LambdaLR
 
-from .layers import added_parameters
+from .layers import DecoderLayer
 from .model import Bass
 from .models.families import family_of
-from .support.errors import BassError, check_choices
+from .models.own_layers import added_parameters
+from .models.training_settings import TrainerSettings, learning_rates
 
 # %% ../nbs/10_training.ipynb #c005
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class Schedule:
         """The learning rate of a step, counted from 1."""
         return self.base * min(step**-0.5, step * self.warmup**-1.5)
 
-# %% ../nbs/10_training.ipynb #46d9cb7e
+# %% ../nbs/10_training.ipynb #744fe6e4
 @dataclass(frozen=True)
-class TrainingConfig:
-    """How to train. `report_to` names trackers that `Trainer` knows, such as "tensorboard", separated by commas."""
+class TrainingConfig(TrainerSettings):
+    """The recipe of a training. It also takes each field of `TrainerSettings` by name."""
 
     steps: PositiveInt = 300_000
     batch_size: PositiveInt = 48
@@ -45,27 +45,6 @@ class TrainingConfig:
     label_smoothing: Annotated[float, Field(ge=0, lt=1)] = 0.1
     max_grad_norm: NonNegativeFloat = 0.2
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
-    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
-    device_batch_size: PositiveInt = 8
-    gradient_checkpointing: bool = False
-    loader_workers: NonNegativeInt = 0
-    log_every: PositiveInt = 100
-    validate_every: PositiveInt = 10_000
-    save_every: PositiveInt = 2_000
-    report_to: str = ""
-    learning_rate: PositiveFloat | None = None
-    validate_rouge: bool = False
-    keep_best: Literal["loss", "rouge1", "rouge2", "rougeL", "rougeLsum"] | None = None
-    fast_embeddings: bool = False
-    device: str = "auto"
-    deterministic: bool = False
-    decay: Literal["linear"] | None = None  # in place of the inverse square root
-    copy_steps: PositiveInt | None = None  # so many of the first steps teach copying
-    keep_checkpoints: PositiveInt = 2
-    fit_lengths: Literal["both", "min", "max"] | None = None  # the search's limits that the training summaries set
-
-    def __post_init__(self) -> None:
-        check_choices(self)
 
 # %% ../nbs/10_training.ipynb #107d0d2e
 def parameter_groups(
@@ -75,7 +54,7 @@ def parameter_groups(
     decoder = family_of(model.text_encoder.config).decoder
     added = ["graph_", "fusion", *(decoder.lacks if decoder else ())]
     for number, layer in enumerate(model.layers()):
-        added += [f"decoder_layers.{number}.{name}" for name in added_parameters(layer, model.config)]
+        added += [f"decoder_layers.{number}.{name}" for name in added_parameters(layer, DecoderLayer, model.config)]
 
     def is_new(name: str) -> bool:
         if fast_embeddings and model.get_parameter(name) is model.get_input_embeddings().weight:
@@ -87,29 +66,14 @@ def parameter_groups(
     parameters = dict(model.named_parameters())
     return {n: p for n, p in parameters.items() if not is_new(n)}, {n: p for n, p in parameters.items() if is_new(n)}
 
-# %% ../nbs/10_training.ipynb #c014
-def _rate(schedule: Schedule, scale: float, config: TrainingConfig, steps_done: int) -> float:
-    step, copying, peak = steps_done + 1, config.copy_steps or 0, scale * schedule(schedule.warmup)
-    if step <= copying:
-        return 0.75 * peak * min(step / 100, 1)
-    step, steps = step - copying, config.steps - copying
-    if config.decay == "linear" and step > schedule.warmup:
-        return peak * (steps - step + 1) / max(steps - schedule.warmup, 1)
-    return scale * schedule(step)
-
-
+# %% ../nbs/10_training.ipynb #34e949aa
 def make_optimizer(model: Bass, config: TrainingConfig) -> tuple[torch.optim.AdamW, LambdaLR]:
     """AdamW over the two groups, and the scheduler that sets their rates."""
     both = zip(parameter_groups(model, config.fast_embeddings), (config.pretrained, config.new), strict=True)
     schedules = [(list(parameters.values()), schedule) for parameters, schedule in both if parameters]
-    first = schedules[0][1]
-    if config.learning_rate and not first.base:
-        raise BassError("learning_rate cannot scale a schedule whose base is 0.")
-    scale = config.learning_rate / first(first.warmup) if config.learning_rate else 1.0
     groups = [{"params": parameters, "weight_decay": schedule.weight_decay} for parameters, schedule in schedules]
-    rates = [partial(_rate, schedule, scale, config) for _, schedule in schedules]
     optimizer = torch.optim.AdamW(groups, lr=1.0, betas=(0.9, 0.998), fused=True)
-    return optimizer, LambdaLR(optimizer, list(rates))
+    return optimizer, LambdaLR(optimizer, learning_rates([schedule for _, schedule in schedules], config.steps, config))
 
 # %% ../nbs/10_training.ipynb #c017
 def epoch_batches(lengths: np.ndarray, config: TrainingConfig, epoch: int) -> np.ndarray:

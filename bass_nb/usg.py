@@ -18,7 +18,8 @@ import networkx as nx
 
 from .parsers.annotation import Parse
 from .parsers.entities import whole_input
-from .parsers.outside_graphs import Oracle, checked_graph
+from .parsers.given_chains import join_across_chunks
+from .parsers.outside_graphs import OUTER_UNIFY, given_graph, graph_of_function
 from .phrase_graph import Phrase, PhraseGraph
 from .support.errors import check_name
 
@@ -209,7 +210,7 @@ class Variant:
 
 
 _PPR = Variant((remove_punctuation, merge_mentions, rules_bottom_up, unify_chains, unify_equal_text), Labels())
-#: The recipes for a graph, by name: `ppr`, `src`, `ud2` and `entity`. Add a `Variant`, or a function of a parse.
+#: The recipes for a graph, by name: `ppr`, `src`, `ud2`, `entity` and `given`. Add a `Variant`, or a function.
 VARIANTS: dict[str, Any] = {
     "ppr": _PPR,
     "ud2": replace(_PPR, labels=_UD2),
@@ -217,6 +218,7 @@ VARIANTS: dict[str, Any] = {
         (cut_mentions, rules_top_down, unify_kept_mentions, unify_equal_text),
         Labels(verb="aux auxpass* neg* expl* advmod* compound:prt"),
     ),
+    "given": given_graph,
 }
 
 # %% ../nbs/03_usg.ipynb #c058
@@ -251,14 +253,16 @@ def _add_chunk(result: SemanticGraph, graph: PhraseGraph, earlier: dict[str, int
 
 # %% ../nbs/03_usg.ipynb #e3154c41
 def build_graph(
-    parsed: Parse, variant: str = "ppr", unify: str = "chunk", phrases: str = "all", reference: str | None = None
+    parsed: Parse, variant: str = "ppr", unify: str | None = None, phrases: str = "all", reference: str | None = None
 ) -> SemanticGraph:
     """The Unified Semantic Graph of a parse. Nodes are numbered from 0 in reading order.
 
-    `variant` is "ppr", "src", "ud2", "entity", or a name that you added to `VARIANTS`.
-    `unify` is "chunk", "document" or "all". `phrases` is "all" or "first". Only an `Oracle` reads the `reference`.
+    `variant` is "ppr", "src", "ud2", "entity", "given", or a name that you added to `VARIANTS`.
+    `unify` is "chunk" (the default), "document" or "all".
+    `phrases` is "all" or "first". Only an `Oracle` reads the `reference`.
     """
     check_name("variant", variant, VARIANTS)
+    unify = unify or OUTER_UNIFY.get()
     check_name("reach for unify", unify, ("chunk", "document", "all"))
     check_name("choice of phrases", phrases, ("all", "first"))
     recipe = VARIANTS[variant]
@@ -266,8 +270,7 @@ def build_graph(
     result._rebuild = partial(build_graph, parsed, unify=unify, phrases=phrases, reference=reference)
     nodes_by_text: dict[int, dict[str, int]] = defaultdict(dict)  # for each stretch within which phrases are unified
     if callable(recipe):  # a user's function from a parse to a graph
-        made = recipe(parsed, reference) if isinstance(recipe, Oracle) else recipe(parsed)
-        result.update(checked_graph(made, parsed.text))
+        result.update(graph_of_function(recipe, parsed, reference, unify))
     else:
         for position, chunk in enumerate([whole_input(parsed)] if recipe.whole else parsed.chunks):
             graph = PhraseGraph(parsed.text, chunk)
@@ -275,10 +278,12 @@ def build_graph(
                 step(graph, recipe.labels)
             stretch = {"chunk": position, "document": chunk.document, "all": 0}[unify]
             _add_chunk(result, graph, nodes_by_text[stretch] if unify_equal_text in recipe.steps else {})
+        if not recipe.whole and {unify_chains, unify_kept_mentions} & set(recipe.steps):
+            join_across_chunks(result, parsed)  # only a given chain can cross chunks
     if phrases == "first":
         for _, found in result.nodes(data="phrases"):
             del found[1:]
     return result
 
 # %% ../nbs/03_usg.ipynb #c073
-from bass_nb import entity  # noqa: E402, F401  # adds itself to VARIANTS, so it comes last
+from bass_nb import entity  # noqa: E402, F401

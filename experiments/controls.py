@@ -18,16 +18,3 @@ def shuffled(parsed):
 
 
 VARIANTS["shuffled"] = shuffled
-
-
-def shuffled_throughout(parsed):
-    """The same for windows. `input.unify` does not reach a function's graph, so this one unifies by itself."""
-    graph = build_graph(parsed, "ppr", unify="all")
-    other = random.Random(parsed.text).sample(list(graph), len(graph))
-    edges = [(other[head], other[dependent]) for head, dependent in graph.edges()]
-    graph.clear_edges()
-    graph.add_edges_from(edges)
-    return graph
-
-
-VARIANTS["shuffled-throughout"] = shuffled_throughout

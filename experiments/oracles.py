@@ -9,6 +9,7 @@ import networkx as nx
 from bass_nb.data.language import content_words
 from bass_nb.parsers.annotation import Parse
 from bass_nb.parsers.outside_graphs import Oracle
+from bass_nb.scoring.screening import reaching_nodes
 from bass_nb.usg import VARIANTS, build_graph
 
 
@@ -19,8 +20,7 @@ def chain_through_reference(parsed: Parse, reference: str, wrong: float) -> nx.M
     """
     graph, said = build_graph(parsed, "ppr"), content_words(reference)
     words = {node: content_words(text) for node, text in graph.nodes(data="text")}
-    right = [node for node in graph if words[node] and set(words[node]) <= set(said)]
-    right.sort(key=lambda node: said.index(words[node][0]))
+    right = sorted(reaching_nodes(graph, reference), key=lambda node: (said.index(words[node][0]), node))
     chance = random.Random(parsed.text)
     others = chance.sample(sorted(set(graph) - set(right)), len(graph) - len(right))
     chain = [others.pop() if chance.random() < wrong and others else node for node in right]

@@ -13,7 +13,7 @@ import sys
 import tempfile
 import textwrap
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from typer import Argument, Option
@@ -114,7 +114,7 @@ def _import_study(
     file: Annotated[Path, Argument(metavar="FILE.pth", help="A state_dict, as .pth or .safetensors.")],
     out: Annotated[Path, Option("--out", "-o", help="The folder to write.")],
     variant: Annotated[str | None, Option(help="For BASS: src or ppr, as it was trained.")] = None,
-    propagation: Annotated[str, Option(help="diagonal, as released; pagerank; or none.")] = "diagonal",
+    propagation: Annotated[str, Option(help="As released, or another name in PROPAGATIONS.")] = "diagonal",
     heads: Annotated[int | None, Option(help="Of the decoder. Default: the study's 8.")] = None,
     encoder_heads: Annotated[int | None, Option(help="Of the text encoder. Default: the study's 12.")] = None,
 ) -> None:
@@ -134,7 +134,8 @@ def _graph(
         Path | None, Option("--out", "-o", help=".html, .svg, .png, .json or .graphml. Default: print JSON.")
     ] = None,
     parser: Annotated[str, Option(help="fast, paper, spacy, spacy:NAME, stanza or stanza-coref.")] = "fast",
-    variant: Annotated[str, Option(help="ppr, src, ud2 or entity.")] = "ppr",
+    variant: Annotated[str, Option(help="ppr, src, ud2, entity, or given for the column `graph`.")] = "ppr",
+    chains: Annotated[Literal["parser", "given"], Option(help="Given chains are in the column `clusters`.")] = "parser",
     unify: Annotated[str, Option(help="Unify equal phrases within a chunk, a document, or all.")] = "chunk",
     max_words: Annotated[int | None, Option(help="Parse only the opening of a text.")] = None,
     name: Annotated[str | None, Option("--id", help="Which document of a corpus. Default: the first.")] = None,
@@ -143,16 +144,22 @@ def _graph(
 ) -> None:
     """Build the semantic graph of a document."""
     from bass_nb.data.corpus import CorpusConfig
+    from bass_nb.data.given import Given
     from bass_nb.data.sources import check_outside
     from bass_nb.display.graph_files import check_graph_path, graph_json, parse_files, save_graph, title_of
+    from bass_nb.models.reading import InputConfig
     from bass_nb.parsers.annotation import Parse
     from bass_nb.usg import build_graph
 
-    build_graph(Parse("", (), parser), variant, unify)  # a mistyped option is refused before the parsing
+    reading = InputConfig(parser, variant, chains=chains)
+    build_graph(Parse("", (), parser, given=Given(nodes=())), variant, unify)  # a mistyped option is refused early
     check_graph_path(out or "printed.json")
     for file in files if out else ():
         check_outside(str(out), file)
-    graph = build_graph(parse_files(files, parser, max_words, name, CorpusConfig(text_column)), variant, unify)
+    parsed = parse_files(
+        files, reading.parser_to_run, max_words, name, CorpusConfig(text_column), reading.given_columns
+    )
+    graph = build_graph(parsed, variant, unify)
     if out:
         save_graph(graph, out, title_of(files, name, CorpusConfig(text_column)))
     print(f"{out}: {len(graph):,} nodes, {graph.number_of_edges():,} edges" if out else graph_json(graph))

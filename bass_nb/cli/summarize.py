@@ -37,9 +37,9 @@ def _explain(
     from bass_nb.display.explorer import explore
     from bass_nb.display.graph_files import one_document
     from bass_nb.models.lengths import FinalSummary
-    from bass_nb.runs.printing import announce_cuts, print_line, summary_line
+    from bass_nb.runs.bulk import announce_cuts, print_line, summary_line
 
-    document = one_document(source, name, corpus, summarizer.config.cleaning)
+    document = one_document(source, name, corpus, summarizer.config.cleaning, summarizer.reader.config.given_columns)
     explanation = explain(summarizer, document, **rules)
     explore(explanation, title=document.id).save(out)
     line = summary_line(document, FinalSummary(*explanation.summary, explanation.note), explanation.words_read or 0)
@@ -120,7 +120,7 @@ _Read = Annotated[str | None, Option(help="Of a long document: its opening, its 
 _Precision = Annotated[
     str | None,
     Option(
-        help="fp32, bf16, int8 or auto. Default: fp32 for a model of ours, auto for a BART summarizer. "
+        help="fp32, bf16, int8 or auto. Default: as saved, which is auto for a BART summarizer. "
         "In bf16, the wording can depend on --batch-size."
     ),
 ]

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from ..data.cleaning import BORDER
 from ..data.names import forms_in, names_and_numbers_in, plain_form
 from .plots import BLUE, GREY, Plot
-from .report import embedded, generator, write_page
+from .report import as_written, embedded, generator, write_page
 from ..scoring.results import Scores
 from ..scoring.systems import ScoredSystems
 from ..scoring.tables import Table, score_tables, shown_name, with_controls_marked
@@ -36,7 +36,7 @@ def _pieces(summary: str, source: str | None) -> list[tuple[str, str]]:
     marks = [
         (run[0].start(), run[2].end(), "copied") for run in runs if tuple(word[0].lower() for word in run) in known
     ]
-    marks += [(*word.span(), "lacking") for word in names_and_numbers_in(summary) if plain_form(word[0]) not in held]
+    marks += [(*word.span(), "lacking") for word, _ in names_and_numbers_in(summary) if plain_form(word[0]) not in held]
     for start, end, kind in marks:
         kinds[start:end] = [kind] * (end - start)
     pieces = groupby(zip(summary, kinds, strict=True), key=lambda pair: pair[1])
@@ -58,7 +58,7 @@ class Output(NamedTuple):
 class Given(NamedTuple):
     """What a document came with."""
 
-    reference: str
+    references: Sequence[str]
     source: str | None
 
 
@@ -109,7 +109,7 @@ def _pairs(scores: Scores, outputs: Sequence[Output], given: Fetching) -> list[R
             "id": name,
             "gain": gains[arm][name],
             "sides": sides,
-            "reference": documents[base][name].reference,
+            "references": documents[base][name].references,
             "source": source,
         }
 
@@ -130,7 +130,9 @@ def _plot_differences(scores: Scores, arms: Collection[str]) -> Plot | None:
     marked = with_controls_marked(scores)["others"]
     if not (systems := [shown for shown, own in zip(marked, scores["others"], strict=True) if own["name"] in arms]):
         return None
-    plot = Plot(figsize=(5.6, 0.9 + 0.3 * len(systems)), layout="constrained")
+    names = [textwrap.fill(system["name"], 22) for system in systems]
+    row = 0.12 + 0.18 * max(name.count("\n") + 1 for name in names)
+    plot = Plot(figsize=(5.6, 0.9 + row * len(systems)), layout="constrained")
     for axes, metric in zip(plot.subplots(1, 2, sharey=True), ("rouge1", "rouge2"), strict=True):
         for place, test in enumerate(system["differences"][metric] for system in systems):
             axes.plot(
@@ -138,7 +140,6 @@ def _plot_differences(scores: Scores, arms: Collection[str]) -> Plot | None:
             )
         axes.axvline(0, color=GREY, linewidth=1)
         axes.set(xlabel=f"gain in ROUGE-{metric[-1]}", ylim=(len(systems) - 0.5, -0.5))
-    names = [textwrap.fill(system["name"][:44], 22) for system in systems]
     plot.axes[0].set_yticks(range(len(systems)), names, parse_math=False)
     return plot
 
@@ -157,6 +158,7 @@ def _plot_curves(measure: str, curves: Curves, scores: Scores) -> Plot:
 _HEADINGS = {
     "differences": "Differences",
     "scores": "Scores",
+    "graphs": "The graphs",
     "seeds": "Each seed",
     "probes": "Probes",
     "style": "Length and copying",
@@ -168,7 +170,7 @@ _HEADINGS = {
 def check_not_foreign(path: Path) -> None:
     """Refuse a file that is not a comparison's report."""
     if path.exists() and generator("comparison").encode() not in path.read_bytes()[:500]:
-        raise BassError(f"{path} exists, and is not a comparison's report: move it, or use another --out.")
+        raise BassError(f"{path} exists, and is not a comparison's report: move it, or write somewhere else.")
 
 
 def write_comparison(
@@ -205,13 +207,12 @@ def report_on_files(path: Path, scores: Scores, found: ScoredSystems) -> None:
 
     def output(system: str) -> Output:
         rouge1 = {name: found.scored[system][place]["rouge1"] for name, place in places.items()}
-        return Output(
-            system, None, rouge1, lambda ids: {name: found.summaries[system][places[name]].summary for name in ids}
-        )
+        rows = found.summaries[system]
+        return Output(system, None, rouge1, lambda ids: {name: as_written(rows[places[name]]) for name in ids})
 
     def given(system: str, ids: Collection[str]) -> dict[str, Given]:
         return {
-            name: Given(first[places[name]].reference, found.texts[places[name]] if found.texts else None)
+            name: Given(first[places[name]].references, found.texts[places[name]] if found.texts else None)
             for name in ids
         }
 

@@ -22,11 +22,11 @@ from ..data.corpus import Document, Fault
 from ..data.language import refusal_of_language
 from .plots import Plot
 from ..model import Bass
-from ..models.lengths import AS_IT_IS, MIN_WORDS, FinalSummary, announce_notes
+from ..models.lengths import AS_IT_IS, MIN_WORDS, FinalSummary, announce_notes, limits_of, rules_for
 from ..parsers.annotation import Parse
 from ..parsers.universal import from_conllu
 from ..scoring.selection import gaps_in
-from ..summarizer import Summarizer, Summary, as_summary, hypotheses, limits_of, rules_for
+from ..summarizer import Summarizer, Summary, as_summary
 from ..support.errors import BassError
 from ..usg import SemanticGraph
 
@@ -103,7 +103,9 @@ def _parsed(document: str | Document | Parse, reader: Reader) -> Parse:
         raise BassError("The text is empty.")
     if isinstance(document, Parse):
         return document
-    parsed = from_conllu(document.conllu, document.source) if document.conllu else reader.parse(document.text)
+    if document.conllu:
+        return from_conllu(document.conllu, document.source, reader.config.parser_revision)
+    parsed = reader.text_reader.annotated(reader.parse(document.text), document.text, document.given)
     if parsed.failures:
         raise BassError(str(Fault(document.source, parsed.failures[0])))
     return parsed
@@ -116,7 +118,7 @@ def _searched(
     tokens: list[int] = []
 
     def decode(places: list[int], minimum: int) -> list[Summary]:
-        (found,) = hypotheses(summarizer, [item], 1, **{**search, "min_tokens": minimum})
+        (found,) = summarizer._search([item], 1, **{**search, "min_tokens": minimum})
         tokens.extend(found.tokens)
         return [as_summary(found, summarizer.tokenizer)]
 

@@ -20,6 +20,7 @@ from ..data.corpus import CorpusConfig, Document, Fault, documents_of, scan_corp
 from ..data.language import warn_unless_latin
 from ..data.records import file_format
 from ..parsers.annotation import Parse
+from ..parsers.given_chains import annotated_parse
 from ..parsers.registry import MAX_CHARACTERS
 from ..parsers.universal import from_conllu
 from ..parsing import join_parses, parse, read_parse
@@ -41,10 +42,14 @@ def _is_parse(path: Path) -> bool:
 
 
 def one_document(
-    source: str | Path, name: str | None = None, corpus: CorpusConfig | None = None, cleaning: str = "structured"
+    source: str | Path,
+    name: str | None = None,
+    corpus: CorpusConfig | None = None,
+    cleaning: str = "structured",
+    given: Sequence[str] = (),
 ) -> Document:
     """The document of a corpus that has the id `name`, or else its first."""
-    records = scan_corpus(source, corpus, cleaning=cleaning, any_split=True, summaries=False)
+    records = scan_corpus(source, corpus, cleaning=cleaning, any_split=True, summaries=False, given=given)
     document = next((found for found in records if isinstance(found, Fault) or name in (None, found.id)), None)
     if isinstance(document, Fault):
         raise BassError(str(document))
@@ -55,8 +60,10 @@ def one_document(
     return document
 
 # %% ../../nbs/toolkit/display/6_graph_files.ipynb #c007
-def _parse_file(path: Path, parser: str, max_words: int | None, name: str | None, corpus: CorpusConfig | None) -> Parse:
-    if _is_parse(path):
+def _parse_file(
+    path: Path, parser: str, max_words: int | None, name: str | None, corpus: CorpusConfig | None, given: Sequence[str]
+) -> Parse:
+    if _is_parse(path) and not given:
         parsed = read_parse(path)
         warn_unless_latin(parsed.text, str(path))
         return parsed
@@ -67,8 +74,9 @@ def _parse_file(path: Path, parser: str, max_words: int | None, name: str | None
         and path.stat().st_size > 4 * MAX_CHARACTERS
     ):
         raise BassError(f"{path} is too long: at most {MAX_CHARACTERS:,} characters can be parsed. Use --max-words.")
-    document = one_document(path, name, corpus)
-    return from_conllu(document.conllu) if document.conllu else parse(document.text, parser, max_words)
+    document = one_document(path, name, corpus, given=given)
+    parsed = from_conllu(document.conllu) if document.conllu else parse(document.text, parser, max_words)
+    return annotated_parse(parsed, document.given.up_to(parsed.read_to)) if document.given else parsed
 
 # %% ../../nbs/toolkit/display/6_graph_files.ipynb #c008
 def parse_files(
@@ -77,9 +85,10 @@ def parse_files(
     max_words: int | None = None,
     name: str | None = None,
     corpus: CorpusConfig | None = None,
+    given: Sequence[str] = (),
 ) -> Parse:
-    """One parse of the files together. A chunk that cannot be parsed is an error."""
-    parsed = join_parses([_parse_file(Path(path), parser, max_words, name, corpus) for path in paths])
+    """One parse of the files together, with the annotation in the columns `given`. A failed chunk is an error."""
+    parsed = join_parses([_parse_file(Path(path), parser, max_words, name, corpus, given) for path in paths])
     if parsed.failures:
         raise BassError(f"{len(parsed.failures)} of {len(parsed.chunks)} chunks failed: {parsed.failures[0]}.")
     return parsed

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 import networkx as nx
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -144,6 +145,15 @@ def plot_change(before: PhraseGraph, after: PhraseGraph, words: Collection[int])
     lower.draw(axes, upper.height, "after", upper)
     return plot
 
+# %% ../../nbs/toolkit/display/1_plots.ipynb #cbc4370b
+def changed_nodes(before: PhraseGraph, after: PhraseGraph) -> set[int]:
+    """The nodes whose phrases or outgoing edges differ, or that only one graph has."""
+
+    def state(graph: PhraseGraph, node: int) -> object:
+        return (graph.phrases[node], graph.outgoing[node]) if node in graph else None
+
+    return {node for node in {*before.phrases, *after.phrases} if state(before, node) != state(after, node)}
+
 # %% ../../nbs/toolkit/display/1_plots.ipynb #c016
 class _Item(NamedTuple):
     node: int
@@ -252,4 +262,17 @@ def plot_graph(*graphs: nx.MultiDiGraph, titles: Sequence[str] = ()) -> Plot:
         if titles:
             draw_text(axes, left + 6, 11, titles[number], ha="left", weight="bold")
         left += forest.width
+    return plot
+
+# %% ../../nbs/toolkit/display/1_plots.ipynb #a912f09b
+def plot_matrix(matrix: np.ndarray, graph: nx.MultiDiGraph, tokens: Sequence[str] | None = None) -> Plot:
+    """A matrix whose columns are the `tokens`, or else the nodes again."""
+    rows = ["supernode", *(text[:30] for _, text in graph.nodes(data="text"))]
+    columns = rows if tokens is None else [token.strip()[:30] for token in tokens]
+    left, below = (0.4 + 0.07 * max(map(len, labels)) for labels in (rows, columns))
+    plot = Plot(figsize=(left + 0.13 * len(columns), below + 0.14 * len(rows)), layout="constrained")
+    axes = plot.add_subplot()
+    axes.imshow(matrix, cmap="Blues", vmin=0, vmax=1.3 * (matrix.max() or 1), aspect="auto")
+    axes.set_xticks(range(len(columns)), columns, rotation=90, size=8, parse_math=False)
+    axes.set_yticks(range(len(rows)), rows, size=8, parse_math=False)
     return plot

@@ -9,6 +9,8 @@ __all__ = ['plot_losses']
 import base64
 import io
 import json
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -48,9 +50,21 @@ def generator(template: str) -> str:
     return f"bass_nb {template}"
 
 
+def as_written(row: SummaryRow) -> str:
+    """A summary with the special tokens that are not scored."""
+    return row.as_written or row.summary
+
+
+def _direction(text: str) -> str:
+    """That of most letters. A browser would go by the first, and turn an English sentence round."""
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+
+
 def write_page(path: Path, template: str, scores: Scores, **parts: object) -> None:
     """Fill one of our templates."""
     templates = jinja2.Environment(loader=jinja2.PackageLoader("bass_nb.display", "static"), autoescape=True)
+    templates.filters |= {"direction": _direction, "as_written": as_written}
     parts |= {"scores": scores, "settings": json.dumps(scores["settings"], indent=2), "generator": generator(template)}
     with atomically(path) as partial:
         partial.write_text(templates.get_template(f"{template}.html").render(parts), encoding="utf-8")

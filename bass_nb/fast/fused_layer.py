@@ -44,6 +44,13 @@ def _without_padding(keys: Tensor, values: Tensor, mask: Tensor) -> Iterator[tup
         yield keys[document, :, start:], values[document, :, start:], mask[document, ..., start:]
 
 # %% ../../nbs/toolkit/fast/3_fused_layer.ipynb #7fb81773
+class _Apart(list[Any]):
+    """Each document's keys and values, without padding."""
+
+    def of_documents(self, rows: Tensor) -> "_Apart":
+        return _Apart(self[row] for row in rows.tolist())
+
+
 class FusedLayer(nn.Module):
     """Stands in for a `DecoderLayer` during a search. `narrow` makes its linear layers."""
 
@@ -69,9 +76,15 @@ class FusedLayer(nn.Module):
         self.cross_output(row.repeat(1, len(self.sides)))
         self.down(self.up(row))
 
-    def project(self, *sources: Any) -> list[Any]:
-        projected = [side.project(source) for side, source in zip(self.sides, sources, strict=False)]
-        return [(self._cached(own.keys[0]), self._cached(own.values[0]), None) for own in projected]
+    def project_each(self, documents: Sequence[Sequence[Any]]) -> list[_Apart]:
+        return [
+            _Apart(self._projected(side, sources[number]) for sources in documents)
+            for number, side in enumerate(self.sides)
+        ]
+
+    def _projected(self, side: Any, source: Any) -> tuple[Tensor, Tensor, None]:
+        keys, values, _ = side.project(source)
+        return self._cached(keys[0]), self._cached(values[0]), None
 
     def _cached(self, rows: Tensor) -> Tensor:
         return rows.mT.contiguous().mT if self.cache == torch.float32 else rows.to(self.cache).contiguous()
@@ -96,6 +109,10 @@ def is_usual(layer: nn.Module) -> bool:
     makers = ("bass_nb.layers", "bass_nb.attention", "torch.nn.modules", "transformers.activations")
     return all(
         type(part).__module__.startswith(makers)
-        and not (part._forward_hooks or part._forward_pre_hooks or {"forward", "fuse", "project"} & vars(part).keys())
+        and not (
+            part._forward_hooks
+            or part._forward_pre_hooks
+            or {"forward", "fuse", "project", "project_each"} & vars(part).keys()
+        )
         for part in layer.modules()
     )

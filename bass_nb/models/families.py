@@ -6,14 +6,15 @@
 __all__ = ['FAMILIES', 'Family', 'PretrainedDecoder']
 
 # %% ../../nbs/toolkit/models/03_families.ipynb #c003
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
 import torch
 import transformers
 from torch import nn
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.bart.modeling_bart import BartEncoder
 
 from ..support.errors import BassError
@@ -57,6 +58,12 @@ class PretrainedDecoder:
     lacks: tuple[str, ...] = ()  # parts of our decoder layer that stay random
 
 # %% ../../nbs/toolkit/models/03_families.ipynb #c010
+_CAN_START = (
+    "A model can start from RoBERTa, from BART with tied embeddings, from a model of ours, "
+    "or from an encoder such as BERT whose family you add to FAMILIES."
+)
+
+
 def _renamed(name: str, renames: Mapping[str, str]) -> str:
     for old, new in renames.items():
         name = name.replace(old, new)
@@ -71,8 +78,11 @@ def copy_weights(target: nn.Module, source: nn.Module, renames: Mapping[str, str
 
 
 def copy_encoder(target: nn.Module, source: nn.Module) -> None:
-    """Fill every weight of `target`. What `source` has beyond those, such as a pooler, is left."""
+    """Fill every weight of `target`. Only a pooler may be left over."""
     theirs = source.state_dict()
+    unused = {name for name, _ in source.named_parameters() if "pooler" not in name} - set(target.state_dict())
+    if unmatched := sorted(unused | (set(target.state_dict()) - set(theirs))):
+        raise BassError(f"This family's encoder does not fit its checkpoint, as with {unmatched[0]}. {_CAN_START}")
     for name, weight in target.state_dict().items():
         weight[: len(theirs[name])] = theirs[name]
 
@@ -182,22 +192,72 @@ FAMILIES = {
     ),
 }
 
-# %% ../../nbs/toolkit/models/03_families.ipynb #8de14ef9
+# %% ../../nbs/toolkit/models/03_families.ipynb #89318912
 def family_of(config: PreTrainedConfig) -> Family:
     """The family of a checkpoint or a text encoder, by its configuration."""
     if config.model_type not in FAMILIES:
-        known = ", ".join(FAMILIES)
-        raise BassError(f"This is a {config.model_type} model, and FAMILIES has only {known}: add its family first.")
+        raise BassError(
+            f"This is a {config.model_type} model, and FAMILIES has only {', '.join(FAMILIES)}. {_CAN_START}"
+        )
     return FAMILIES[config.model_type]
 
+# %% ../../nbs/toolkit/models/03_families.ipynb #e1b67e31
+def _check_whole(init: str, checkpoint: PreTrainedModel, report: Record, with_head: bool) -> None:
+    base = checkpoint.base_model
+    prefix = "" if base is checkpoint else f"{checkpoint.base_model_prefix}."
+    parts = tuple(
+        f"{start}{name}." for name, _ in base.named_children() for start in ("", f"{checkpoint.base_model_prefix}.")
+    )
+    faults = {
+        "lacks": [name for name in report["missing_keys"] if with_head or name.startswith(prefix)],
+        "has no place for": [name for name in report["unexpected_keys"] if name.startswith(parts)],
+    }
+    for fault, names in faults.items():
+        if names := sorted(name for name in names if "pooler" not in name):
+            whose = "its file" if fault == "lacks" else "its configuration"
+            raise BassError(
+                f"'{init}' cannot be loaded whole: {whose} {fault} {len(names):,} weight(s), such as {names[0]}. "
+                "Save it again with save_pretrained, without a wrapper such as torch.compile around it."
+            )
 
-def load_checkpoint(init: str) -> PreTrainedModel:
-    """A pretrained model, or one of ours, from the Hub or from a folder."""
+
+def _check_tied(init: str, checkpoint: PreTrainedModel) -> None:
+    words = checkpoint.get_input_embeddings().weight
+    for name, weight in checkpoint.named_parameters():
+        is_of_words = weight.shape == words.shape and ("embed_tokens" in name or "lm_head" in name)
+        if is_of_words and not torch.equal(weight, words):
+            raise BassError(f"'{init}' cannot be loaded whole: {name} is not tied to its word embeddings. {_CAN_START}")
+
+
+def load_checkpoint(init: str, with_head: bool = False) -> PreTrainedModel:
+    """A pretrained model, or one of ours, from the Hub or a folder. `with_head` needs its output layer too."""
     with loading(init, f"Could not load '{init}'", "You can also give a folder (--set model.init=FOLDER).") as local:
         config = transformers.AutoConfig.from_pretrained(init, local_files_only=local)
-        loader = transformers.AutoModel if config.model_type == "bass" else family_of(config).loader
+        family = None if config.model_type == "bass" else family_of(config)
+        if family and config.is_encoder_decoder and not family.decoder:
+            raise BassError(f"'{init}' has a trained decoder, which its family would leave out. {_CAN_START}")
+        loader = family.loader if family else transformers.AutoModel
         with quietly():
-            return loader.from_pretrained(init, dtype=torch.float32, local_files_only=local)
+            checkpoint, report = loader.from_pretrained(
+                init, dtype=torch.float32, local_files_only=local, output_loading_info=True
+            )
+    with_head = with_head or config.is_encoder_decoder
+    _check_whole(init, checkpoint, report, with_head)
+    if with_head:
+        _check_tied(init, checkpoint)
+    return checkpoint
+
+# %% ../../nbs/toolkit/models/03_families.ipynb #51395b55
+def check_vocabulary(
+    tokenizer: PreTrainedTokenizerBase, model: PreTrainedModel, inputs: Sequence[np.ndarray] | None = None
+) -> None:
+    """Refuse a tokenizer with more tokens than the model has, or only if these `inputs` hold such a token."""
+    needed = len(tokenizer) if inputs is None else 1 + max(ids.max() for ids in inputs)
+    if needed > (known := model.config.vocab_size):
+        raise BassError(
+            f"The tokenizer has {len(tokenizer):,} tokens, and the model has embeddings for {known:,}. "
+            "Call model.resize_token_embeddings(len(tokenizer)), and save the model again."
+        )
 
 # %% ../../nbs/toolkit/models/03_families.ipynb #b0619b26
 def miniature_shape(width: int) -> tuple[Record, Record]:

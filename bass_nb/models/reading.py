@@ -8,17 +8,21 @@ __all__ = ['InputConfig']
 # %% ../../nbs/toolkit/models/02_reading.ipynb #950fe5a9
 import math
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Literal
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from ..data.cleaning import BORDER, CLEANINGS, first_words
+from ..data.given import Given, lacking, read_given
 from ..data.language import refusal_of_language
+from ..data.offsets import into_stretches, through_cleaning
+from ..parsers.annotation import LATEST_REVISION, Parse
+from ..parsers.given_chains import annotated_parse
 from ..parsers.registry import MAX_CHARACTERS, parser_named
-from ..scoring.selection import select
+from ..scoring.selection import select, selected_stretches
 from ..support.errors import BassError, check_choices
 from ..support.pretrained import own_copy, tokenizer_fingerprint
 
@@ -44,10 +48,12 @@ class InputConfig:
     time_limit: PositiveFloat | None = None
     cleaning: Literal["structured", "flat"] = "structured"
     read: Literal["opening", "central", "windows"] = "opening"
-    parser_revision: Annotated[int, Field(ge=1, le=2)] = 2
+    parser_revision: Annotated[int, Field(ge=1, le=LATEST_REVISION)] = LATEST_REVISION
     special_tokens: Literal["standard", "released"] = "standard"
     vocabulary: Annotated[int, Field(ge=260)] | None = None
     cut_summaries: Literal["open", "ended"] = "open"
+    reader_revision: Annotated[int, Field(ge=1, le=2)] = 2
+    chains: Literal["parser", "given"] = "parser"
 
     def __post_init__(self) -> None:
         parser_named(self.parser, self.parser_revision)
@@ -55,8 +61,24 @@ class InputConfig:
         if not (3 <= self.max_tokens <= most_tokens(self.read == "windows") and 3 <= self.max_summary_tokens <= 1024):
             raise BassError("max_tokens must be 3 to 3,072, or to 16,384 in windows; max_summary_tokens 3 to 1,024.")
 
-    def unify_for(self, text: str) -> str:
-        """How far equal phrases of this text are unified."""
+    @property
+    def given_columns(self) -> tuple[str, ...]:
+        """The columns of annotation that each document must bring."""
+        return ("graph",) if self.variant == "given" else ("clusters",) if self.chains == "given" else ()
+
+    @property
+    def parser_to_run(self) -> str:
+        """A given graph needs no parser."""
+        return "none" if self.variant == "given" else self.parser
+
+    def without_graph(self) -> "InputConfig":
+        """The same way of reading, for a system that reads no graph."""
+        return replace(self, parser="none", chains="parser", variant="ppr" if self.variant == "given" else self.variant)
+
+    def unify_for(self, text: str, is_function: bool = False) -> str:
+        """How far equal phrases of this text are unified, by a variant of steps or by one that `is_function`."""
+        if is_function and self.reader_revision == 1:
+            return "chunk"
         if self.unify != "auto":
             return self.unify
         return "all" if self.read == "windows" or BORDER in text else "chunk"
@@ -81,8 +103,11 @@ class TextReader:
 
     def __init__(self, tokenizer: "PreTrainedTokenizerBase", config: InputConfig | None = None) -> None:
         self.config = config or InputConfig()
-        self.tokenizer = own_copy(tokenizer)
-        self._max_chunks = math.ceil(3 * self.config.max_tokens / 1024) if self.config.parser == "paper" else None
+        self.tokenizer = own_copy(tokenizer, keeps_added=self.config.reader_revision > 1)
+        self._room = self.config.max_tokens - self.tokenizer.num_special_tokens_to_add(is_pair=False)
+        self._max_chunks = (
+            math.ceil(3 * self.config.max_tokens / 1024) if self.config.parser_to_run == "paper" else None
+        )
 
     def fingerprint(self) -> str:
         """The same for two tokenizers that give the same ids, such as RoBERTa's and BART's."""
@@ -99,15 +124,32 @@ class TextReader:
         """The central sentences of a text, or a share of each of its documents; otherwise the text itself."""
         if not self._chooses(text):
             return text
-        room = self.config.max_tokens - self.tokenizer.num_special_tokens_to_add(is_pair=False)
-        return select(self.opening(text), room, self._sizes, central=self.config.read == "central")
+        return select(self.opening(text), self._room, self._sizes, central=self.config.read == "central")
+
+    def carried(self, given: Given, text: str, read: str) -> Given:
+        """A text's annotation, with offsets into what is `read`: its `chosen` part, or the opening of that."""
+        stretches = [[(0, len(text))]]
+        if self._chooses(text):
+            stretches = selected_stretches(self.opening(text), self._room, self._sizes, self.config.read == "central")
+        return given.carried(into_stretches(text, [span for own in stretches for span in own], read))
+
+    def annotated(self, parsed: Parse, text: str, given: Given | None) -> Parse:
+        """The parse of what is read of a text, with that text's annotation if this way of reading takes any."""
+        if not (columns := self.config.given_columns):
+            return parsed
+        if given is None:
+            raise BassError(f"Cannot read this text: {lacking(columns[0])}. Pass a dict with 'text' and that key.")
+        return annotated_parse(parsed, self.carried(given, text, parsed.text).up_to(self.read_to(parsed.text)))
+
+    def read_to(self, text: str) -> int:
+        """The offset at which the model's last token ends."""
+        return max(end for _, end in self.tokens(text, self.config.max_tokens)[1])
 
     def reach(self, text: str) -> tuple[int | None, int | None]:
         """How many words to parse, or else how many chunks."""
         if self._max_chunks and BORDER not in text:
             return None, self._max_chunks
-        read = text[: max(end for _, end in self.tokens(text, self.config.max_tokens)[1])]
-        return max(len(read.split()), 1), None
+        return max(len(text[: self.read_to(text)].split()), 1), None
 
     def labels(self, summary: str) -> np.ndarray:
         limit = self.config.max_summary_tokens
@@ -130,16 +172,38 @@ class TextReader:
         spans = places[np.array(encoding.offsets[:limit], dtype=int)]
         return np.array(encoding.ids[:limit], dtype=np.int64), spans.tolist()
 
-# %% ../../nbs/toolkit/models/02_reading.ipynb #d1589f6f
-def cleaned_inputs(
-    texts: str | Iterable[str | Sequence[str]], cleaning: str, any_language: bool = False
-) -> list[list[str]]:
+# %% ../../nbs/toolkit/models/02_reading.ipynb #9b9442d2
+Text = str | Sequence[str] | Mapping[str, object]  # one document, several, or a record with its annotation
+
+
+class InputText(NamedTuple):
+    """The documents of one input, and any annotation of the only one."""
+
+    documents: list[str]
+    given: Given | None = None
+
+
+def source_of(text: Text, config: InputConfig, cleaning: Callable[[str], str] | None = None) -> InputText:
+    """An input in any of its forms, cleaned if there is a `cleaning`."""
+    if not isinstance(text, Mapping):
+        documents = [text] if isinstance(text, str) else list(text)
+        return InputText(list(filter(None, map(cleaning, documents))) if cleaning else documents)
+    if not isinstance(raw := text.get("text"), str):
+        raise BassError("A record must have its text, as one string, under the key 'text'.")
+    try:
+        given, clean = read_given(text, config.given_columns, raw), cleaning(raw) if cleaning else raw
+        return InputText([clean] if clean else [], given and given.carried(through_cleaning(raw, clean)))
+    except ValueError as error:
+        raise BassError(f"Cannot read the record that begins {raw[:30]!r}: {error}.") from error
+
+
+def cleaned_inputs(texts: Text | Iterable[Text], config: InputConfig, any_language: bool = False) -> list[InputText]:
     """For each input, its clean documents."""
-    inputs = [[text] if isinstance(text, str) else text for text in ([texts] if isinstance(texts, str) else texts)]
-    cleaned = [list(filter(None, map(CLEANINGS[cleaning][0], documents))) for documents in inputs]
-    for number, documents in enumerate(() if any_language else cleaned, 1):
-        if refusal := refusal_of_language(" ".join(documents)):
+    inputs = [texts] if isinstance(texts, str | Mapping) else texts
+    cleaned = [source_of(text, config, CLEANINGS[config.cleaning][0]) for text in inputs]
+    for number, (documents, _) in enumerate(cleaned, 1):
+        if not documents:
+            raise BassError(f"Text {number} of {len(cleaned)} is empty.")
+        if not any_language and (refusal := refusal_of_language(" ".join(documents))):
             raise BassError(f"Text {number} of {len(cleaned)}: {refusal}.")
-    if [] in cleaned:
-        raise BassError(f"Text {cleaned.index([]) + 1} of {len(cleaned)} is empty.")
     return cleaned

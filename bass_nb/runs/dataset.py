@@ -16,15 +16,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..alignment import ModelInput, own_rules
+from ..alignment import ModelInput, Reader
 from ..data.corpus import SPLITS, Document
+from ..models.behaviour import reading_behaviour
 from ..models.edges import Edges
 from ..models.files import FROM_NOTHING, tokenizer_name
+from ..models.own_code import Tables, own_code
 from ..models.reading import InputConfig, TextReader
+from ..parsers.outside_graphs import Oracle
+from ..parsers.registry import PARSERS
 from ..support.errors import BassError, check_name
 from ..support.formats import Record
-from ..support.jobs import Job, JobRecord
+from ..support.jobs import Job, JobRecord, may_change
 from ..support.pretrained import load_tokenizer
+from ..usg import VARIANTS
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -137,9 +142,9 @@ def _index(shards: Sequence[Path], with_summaries: bool) -> tuple[np.ndarray, in
 class Split(Sequence[ModelInput]):
     """The inputs in some shards, read one at a time. `with_summaries` leaves out documents that have none."""
 
-    def __init__(self, shards: Sequence[Path], with_summaries: bool = False) -> None:
+    def __init__(self, shards: Sequence[Path], with_summaries: bool = False, with_edges: bool = True) -> None:
         self.shards = shards
-        self.with_edges = True  # reading them takes time, and BASS has no use for them
+        self._columns = ["tokens", "nodes", *_LISTS, *(_EDGES.names if with_edges else ())]
         (self._shard, self._row, self.lengths), self._stored = _index(shards, with_summaries)
         self._held: pa.Table | None = None
 
@@ -154,20 +159,12 @@ class Split(Sequence[ModelInput]):
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
         if self._held is None:
-            return _from_row(self._read(index, self._input_columns()))
+            return _from_row(self._read(index, self._columns))
         return _from_row({name: self._held[name][index] for name in self._held.column_names})
 
     def hold_in_memory(self) -> None:
         """Read all inputs now. They keep their stored form, which is far smaller than their matrices."""
-        tables = []
-        for number in np.unique(self._shard):
-            with open_shard(self.shards[number]) as file:
-                table = file.read(self._input_columns(), use_threads=False)
-            tables.append(table.take(self._row[self._shard == number]))
-        self._held = pa.concat_tables(tables, promote_options="permissive") if tables else None
-
-    def _input_columns(self) -> list[str]:
-        return ["tokens", "nodes", *_LISTS, *(_EDGES.names if self.with_edges else ())]
+        self._held = pa.concat_tables(self._tables(self._columns), promote_options="permissive") if len(self) else None
 
     def document(self, index: int) -> Document:
         """The id, the part of the text that was read, and the summary."""
@@ -190,22 +187,17 @@ class Split(Sequence[ModelInput]):
             self._keep(np.linspace(0, len(self), count, endpoint=False).astype(int))
 
     def summary_lengths(self) -> tuple[np.ndarray, np.ndarray]:
-        """For the shards' summaries, the number of tokens in each, and its last token."""
+        """For each summary, the number of its tokens, and its last token."""
         lengths, last = [np.empty(0, int)], [np.empty(0, int)]
-        for shard in self.shards:
-            with open_shard(shard) as file:
-                labels = file.read(["labels"], use_threads=False)["labels"].drop_null().combine_chunks()
+        for table in self._tables(["labels"]):
+            labels = table["labels"].drop_null().combine_chunks()
             lengths.append(labels.value_lengths().to_numpy())
             last.append(labels.flatten().to_numpy()[lengths[-1].cumsum() - 1])
         return np.concatenate(lengths), np.concatenate(last)
 
     def ids(self) -> list[str]:
         """Every document's id."""
-        names = []
-        for shard in self.shards:
-            with open_shard(shard) as file:
-                names.append(file.read(["id"], use_threads=False)["id"].to_pylist())
-        return [names[shard][row] for shard, row in zip(self._shard, self._row, strict=True)]
+        return [name for table in self._tables(["id"]) for name in table["id"].to_pylist()]
 
     def leave_out(self, ids: Collection[str]) -> None:
         """Forget the documents with these ids."""
@@ -219,6 +211,13 @@ class Split(Sequence[ModelInput]):
         """The number of the shard that holds a document."""
         return int(self.shards[self._shard[index]].stem)
 
+    def _tables(self, columns: list[str]) -> Iterator[pa.Table]:
+        """The kept rows of each shard."""
+        numbers, starts = np.unique(self._shard, return_index=True)
+        for number, rows in zip(numbers, np.split(self._row, starts[1:]), strict=False):
+            with open_shard(self.shards[number]) as file:
+                yield file.read(columns, use_threads=False).take(rows)
+
     def _read(self, index: int, columns: list[str]) -> dict[str, pa.Scalar]:
         with open_shard(self.shards[self._shard[index]]) as file:
             group, row = 0, int(self._row[index])
@@ -227,9 +226,32 @@ class Split(Sequence[ModelInput]):
             table = file.read_row_group(group, columns, use_threads=False)
         return {name: table[name][row] for name in table.column_names}
 
+# %% ../../nbs/toolkit/runs/01_dataset.ipynb #a814d92d
+RULES: Tables = {"parser": PARSERS, "variant": VARIANTS}
+
+
+def own_rules(config: InputConfig) -> Record:
+    """A record of the parser and the variant, if they are a user's."""
+    return own_code(RULES, parser=config.parser, variant=config.variant)
+
+
+def behaviour_of(config: InputConfig) -> Record:
+    """What today's code makes of the example passage."""
+    return reading_behaviour(Reader, config, VARIANTS)
+
+
+def sees_reference(reading: InputConfig, reads_graph: bool) -> bool:
+    """Whether a model that reads in this way is a control."""
+    return reads_graph and isinstance(VARIANTS.get(reading.variant), Oracle)
+
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #00605720
-OF_THE_DATA = ("cleaning", "parser_revision", "special_tokens", "cut_summaries")  # a model takes these over
-OF_THE_GRAPH = ("input.parser", "input.parser_revision", "input.variant", "input.unify", "input.phrases")
+OF_THE_DATA = (
+    "cleaning",
+    "parser_revision",
+    "reader_revision",
+    "special_tokens",
+    "cut_summaries",
+)  # a model takes these over
 
 
 def dataset_job(folder: Path) -> Job:
@@ -256,14 +278,18 @@ class PreparedDataset:
         """Whether this is that dataset, perhaps with documents that a retry has since taken in."""
         return fingerprint in (self.counts["fingerprint"], *self.counts.get("earlier", ()))
 
+    def _inputs(self, graphs: bool) -> str | None:
+        """A hash of all tokens, with the graphs or without, unless some were stored with none."""
+        return self.counts.get("inputs", {}).get("graphs" if graphs else "tokens")
+
     def check_fits(self, config: InputConfig, tokenizer: "PreTrainedTokenizerBase", graphs: bool = True) -> None:
         """Refuse a model that reads in another way. Without `graphs`, only the lengths and the tokenizer count."""
-        free = [f"input.{name}" for name in ("time_limit", "vocabulary", *OF_THE_DATA) if name != "special_tokens"]
-        wanted = {"input": asdict(config), "own_code": own_rules(config) if graphs else {}}
+        free = may_change(reading_a_dataset=True, no_graph=not graphs)
+        as_stored = replace(config, **{name: getattr(self.config, name) for name in OF_THE_DATA})
+        behaviour = behaviour_of(as_stored if graphs else replace(as_stored.without_graph(), variant="ppr"))
+        wanted = {"input": asdict(config), "behaviour": behaviour}
         remedy = "Prepare it again with --config, into another --out."
-        replace(dataset_job(self.folder).record, remedy=remedy).check(
-            wanted, free if graphs else [*free, *OF_THE_GRAPH]
-        )
+        replace(dataset_job(self.folder).record, remedy=remedy).check(wanted, free)
         if self.settings["tokenizer"] != TextReader(tokenizer, config).fingerprint():
             raise BassError(f"{self.folder} was prepared for another tokenizer than {tokenizer.name_or_path}'s.")
 
@@ -272,10 +298,10 @@ class PreparedDataset:
         is_learnt = self.config.vocabulary and init in FROM_NOTHING
         return load_tokenizer(str(self.folder / "tokenizer") if is_learnt else tokenizer_name(init))
 
-    def split(self, name: str, with_summaries: bool = False) -> Split:
+    def split(self, name: str, with_summaries: bool = False, with_edges: bool = True) -> Split:
         """`train`, `validation` or `test`."""
         check_name("split", name, SPLITS)
-        split = Split(sorted((self.folder / name).glob("*.parquet")), with_summaries)
+        split = Split(sorted((self.folder / name).glob("*.parquet")), with_summaries, with_edges)
         if split._stored != self.counts["splits"][name]:
             raise _miscounted(self.folder, name, split._stored, self.counts["splits"][name])
         return split

@@ -6,26 +6,31 @@
 __all__ = []
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #653cbfb4
+import hashlib
 import json
 import threading
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 
-from ..alignment import RULES, Reader
+from ..alignment import Reader
 from ..data.corpus import SPLITS, Document, Fault
+from ..data.given import GIVEN_JSON
 from ..models.own_code import Tables
 from ..models.reading import InputConfig
 from ..parsers.annotation import Chunk, Parse
 from ..parsers.universal import from_conllu
 from ..parsing import parse
-from .dataset import PARQUET_METADATA, open_shard, to_row, write_rows
+from .dataset import PARQUET_METADATA, RULES, open_shard, to_row, write_rows
+from .graph_counts import graph_counts
 from ..support.errors import BassError, check_memory
 from ..support.formats import Record, read_versioned, versioned
 from ..support.storage import atomically, digest, write_json
@@ -49,27 +54,29 @@ def _read(path: Path) -> list[Record]:
 _TEXTS = ("id", "text", "summary", "split", "source", "conllu")
 
 
-class Planned(NamedTuple):
+class StoredRecord(NamedTuple):
     """A record of the corpus, and the fingerprint under which its parse is kept."""
 
     record: Document | Fault
     digest: str
 
     def to_row(self) -> Record:
-        row: Record = dict.fromkeys((*_TEXTS, "digest", "fault", "words", "other_summaries"))
+        row: Record = dict.fromkeys((*_TEXTS, "digest", "fault", "words", "other_summaries", "given"))
         if isinstance(self.record, Fault):
             return row | {"source": self.record.source, "digest": self.digest, "fault": self.record.reason}
         row |= {name: getattr(self.record, name) for name in _TEXTS}
         others = json.dumps(self.record.other_summaries)
+        row["given"] = self.record.given and GIVEN_JSON.dump_json(self.record.given).decode()
         return row | {"digest": self.digest, "words": str(self.record.words or ""), "other_summaries": others}
 
     @staticmethod
-    def from_row(row: Record) -> "Planned":
+    def from_row(row: Record) -> "StoredRecord":
         if row["fault"]:
-            return Planned(Fault(row["source"], row["fault"]), row["digest"])
+            return StoredRecord(Fault(row["source"], row["fault"]), row["digest"])
         words, others = int(row.get("words") or 0) or None, tuple(json.loads(row.get("other_summaries") or "[]"))
-        document = Document(**{name: row[name] for name in _TEXTS}, words=words, other_summaries=others)
-        return Planned(document, row["digest"])
+        given = GIVEN_JSON.validate_json(row["given"]) if row.get("given") else None
+        document = Document(**{name: row[name] for name in _TEXTS}, words=words, other_summaries=others, given=given)
+        return StoredRecord(document, row["digest"])
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #3c6ca8d3
 class Failure(TypedDict):
@@ -89,11 +96,15 @@ class Shard:
         self.documents, self.parses = folder / "work/documents" / self.name, folder / "work/parses" / self.name
         self.outcome = folder / "work/outcomes" / f"{number:06d}.json"
 
-    def planned(self) -> list[Planned]:
+    def records(self) -> list[StoredRecord]:
         """Its records."""
-        return [Planned.from_row(row) for row in _read(self.documents)]
+        return [StoredRecord.from_row(row) for row in _read(self.documents)]
 
-    def write_planned(self, records: Iterable[Planned]) -> None:
+    def has_unreadable_records(self) -> bool:
+        with open_shard(self.documents) as file:
+            return any(file.read(["fault"], use_threads=False)["fault"].to_pylist())
+
+    def write_records(self, records: Iterable[StoredRecord]) -> None:
         _write(self.documents, [record.to_row() for record in records])
 
     def failures(self) -> list[Failure]:
@@ -122,20 +133,27 @@ class Shard:
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #96ecb97f
 def _to_read(document: Document, fingerprint: str, reader: Reader) -> tuple[Document, str]:
-    """A planned document with only the text to parse, and the key of that parse."""
+    """A stored document with only the text to parse, and the key of that parse."""
     opening = reader.text_reader.opening(document.text)
     text = reader.chosen(opening)
-    return replace(document, text=text), fingerprint if text == opening else digest(fingerprint, text)
+    key = fingerprint if text == opening else digest(fingerprint, text)
+    given = document.given and reader.text_reader.carried(document.given, document.text, text)
+    is_unparsed = reader.config.parser_to_run != reader.config.parser  # so it must never pass for that parser's work
+    return replace(document, text=text, given=given), digest(key, "unparsed") if is_unparsed else key
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c015
-def _check_parser(name: str) -> None:
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #c40cb1af
+def _check_parser(name: str, first: str) -> None:
     try:
-        parse("The valve turns.", name)
+        parse(test := "The valve turns.", name)
     except BassError:
         raise
     except Exception as error:
         check_memory(error)
-        raise BassError(f"The parser '{name}' fails on any text, with {error!r}. Mend that and run again.") from error
+        raise BassError(
+            f"The parser '{name}' raised {first}. We then tried it on a sentence of our own, {test!r}, and it raised "
+            f"{error!r}, so we take it to be broken: mend it and run again. A parser cannot look its answers up by "
+            'the text, which is cleaned and cut. Put them in the corpus, and set input.chains = "given".'
+        ) from error
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #998d6a5e
 def _kept_chunks(*shards: Shard) -> dict[str, tuple[Chunk, ...]]:
@@ -147,7 +165,7 @@ def parse_document(document: Document, reader: Reader, kept: tuple[Chunk, ...] =
     """A document's parse, or what went wrong with this document. A fault of the machine is raised."""
     if document.conllu:
         try:
-            return from_conllu(document.conllu, "its parse")
+            return from_conllu(document.conllu, "its parse", reader.config.parser_revision)
         except BassError as error:
             return Fault(document.source, str(error))
     reach = len(reader.text_reader.opening(document.text))
@@ -157,29 +175,46 @@ def parse_document(document: Document, reader: Reader, kept: tuple[Chunk, ...] =
         raise
     except Exception as error:  # a parser that chokes on one text would otherwise block its shard for ever
         check_memory(error)
-        _check_parser(reader.config.parser)
+        _check_parser(reader.config.parser, f"{error!r} on {document.source}")
         return Fault(document.source, f"the parser raised {error!r}")
     return Fault(document.source, parsed.failures[0]) if parsed.failures else parsed
 
-# %% ../../nbs/toolkit/runs/02_shards.ipynb #c88c2cdf
-def kept_parse(folder: Path, number: int, name: str, reader: Reader) -> Parse | None:
-    """The parse of the document with this id, if its shard still keeps it."""
-    shard = Shard(folder, number)
-    kept = _kept_chunks(shard)
-    for record, fingerprint in shard.planned():
-        if isinstance(record, Document) and record.id == name:
+
+def annotated(document: Document, parsed: Parse, reader: Reader) -> Parse:
+    """A document's parse with its own annotation. Parses are kept without it, so that all arms can share them."""
+    return reader.text_reader.annotated(parsed, document.text, document.given)
+
+# %% ../../nbs/toolkit/runs/02_shards.ipynb #535e5811
+def kept_parses(shard: Shard, reader: Reader) -> Iterator[tuple[int, Document, Parse]]:
+    """The place, the document and the parse of each record whose parse the shard still keeps."""
+    kept = {row["digest"]: row["parse"] for row in _read(shard.parses)}
+    unprepared = {failure["position"] for failure in shard.failures()}
+    for position, (record, fingerprint) in enumerate(shard.records()):
+        if isinstance(record, Document) and position not in unprepared:
             document, key = _to_read(record, fingerprint, reader)
             if document.conllu:
-                return from_conllu(document.conllu)
-            if key in kept:
-                return Parse(document.text, kept[key], "kept")
-    return None
+                yield position, document, from_conllu(document.conllu, revision=reader.config.parser_revision)
+            elif key in kept:
+                text = reader.text_reader.opening(reader.chosen(document.text))
+                yield position, document, replace(Parse.from_json(kept[key]), text=text)
+
+
+def kept_parse(folder: Path, number: int, name: str, reader: Reader) -> Parse | None:
+    """The parse of the document with this id."""
+    kept = kept_parses(Shard(folder, number), reader)
+    return next((annotated(own, parsed, reader) for _, own, parsed in kept if own.id == name), None)
 
 
 @lru_cache(maxsize=1)
 def _reader(tokenizer: Path, written: int, config: InputConfig, thread: int) -> Reader:
     """Loading a tokenizer takes a quarter of a second. The unused arguments say when to load it again."""
     return Reader(Tokenizer.from_file(str(tokenizer)), config)
+
+
+def reader_of(folder: Path, config: InputConfig) -> Reader:
+    """A reader with the tokenizer that a dataset keeps."""
+    tokenizer = folder / "work/tokenizer.json"
+    return _reader(tokenizer, tokenizer.stat().st_mtime_ns, config, threading.get_ident())
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #b4d212b4
 def prepare_shard(
@@ -193,16 +228,15 @@ def prepare_shard(
 ) -> None:
     """Parse and encode one shard, without the records at the places that `copies` gives for it."""
     shard, left_out = Shard(folder, number), copies.get(number, [])
-    if not (planned := shard.planned()):
+    if not (records := shard.records()):
         raise BassError(f"A worker cannot see {folder}: it must be on a file system that all workers share.")
     for kind, definitions in rules.items():
         RULES[kind].update(definitions)
-    tokenizer = folder / "work/tokenizer.json"
-    reader = _reader(tokenizer, tokenizer.stat().st_mtime_ns, config, threading.get_ident())
+    reader = reader_of(folder, config)
     kept = _kept_chunks(Shard(donor, number), shard) if donor else _kept_chunks(shard)
     rows: dict[str, list[Record]] = {split: [] for split in SPLITS}
-    parses, failures = list[Record](), list[Failure]()
-    for position, (record, fingerprint) in enumerate(planned):
+    parses, failures, graphs = list[Record](), list[Failure](), Counter[str]()
+    for position, (record, fingerprint) in enumerate(records):
         if position in left_out:
             continue
         if isinstance(record, Fault):
@@ -216,12 +250,26 @@ def prepare_shard(
         if not document.conllu:
             parses.append({"digest": key, "parse": replace(parsed, text="").to_json().decode()})
         read = replace(document, text=parsed.text[: parsed.read_to])
-        item = reader.encode(parsed, document.summary)
+        ids, graph, alignment = reader.aligned(parsed := annotated(document, parsed, reader), document.summary)
+        item = reader._augmented(ids, graph, alignment, document.summary)
+        graphs.update(graph_counts(parsed, graph, item, reader.text_reader.read_to(parsed.text)))
         rows[document.split].append(to_row(read, item if keeps_edges else replace(item, edges=None)))
-    _store(shard, parses, rows, {"failures": failures, "copies": left_out})
+    _store(shard, parses, rows, {"failures": failures, "copies": left_out, "graphs": graphs})
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #aef22697
-def _store(shard: Shard, parses: list[Record], rows: dict[str, list[Record]], unprepared: Record) -> None:
+def _hashes_of_inputs(rows: list[Record]) -> dict[str, str]:
+    hashes, content = {}, hashlib.sha256()
+    for kind, columns in {
+        "tokens": ("input_ids", "labels"),
+        "graphs": ("alignment", "adjacency", "edges", "edge_labels"),
+    }.items():
+        for row in rows:
+            content.update(json.dumps([np.asarray(row.get(name)).tolist() for name in columns]).encode())
+        hashes[kind] = content.hexdigest()[:16]
+    return hashes
+
+
+def _store(shard: Shard, parses: list[Record], rows: dict[str, list[Record]], facts: Record) -> None:
     if parses:
         _write(shard.parses, parses)
     for split, found in rows.items():
@@ -231,4 +279,5 @@ def _store(shard: Shard, parses: list[Record], rows: dict[str, list[Record]], un
             (shard.folder / split / shard.name).unlink(missing_ok=True)
     prepared = {split: len(found) for split, found in rows.items()}
     content = digest([[row["id"], row["text"], row["summary"]] for found in rows.values() for row in found])
-    write_json(shard.outcome, versioned("dataset", {"prepared": prepared, **unprepared, "content": content}))
+    hashes = {"content": content, "inputs": _hashes_of_inputs([row for found in rows.values() for row in found])}
+    write_json(shard.outcome, versioned("dataset", {"prepared": prepared, **facts, **hashes}))

@@ -17,6 +17,7 @@ from bass_nb.data.corpus import Document
 from bass_nb.data.named import named_corpus
 from bass_nb.data.sources import input_fingerprint
 from bass_nb.parsers.annotation import Parse
+from bass_nb.parsers.universal import from_conllu
 from bass_nb.parsing import parse, read_parse
 from bass_nb.scoring.metrics import rouge, style
 from bass_nb.support.formats import read_versioned, versioned
@@ -52,7 +53,8 @@ def save(name: str, **figures: object) -> None:
 
 def load(name: str) -> dict[str, Any]:
     """A published record."""
-    return read_versioned(RESULTS / f"{name}.json", "results")
+    plain = RESULTS / f"{name}.json"
+    return read_versioned(plain if plain.exists() else RESULTS / f"{name}.json.gz", "results")
 
 
 def scored(documents: Sequence[Document], summaries: Sequence[Any]) -> list[dict[str, Any]]:
@@ -64,11 +66,13 @@ def scored(documents: Sequence[Document], summaries: Sequence[Any]) -> list[dict
 
 
 def arm_gain(experiment: str, arm: str, reference: str) -> dict[str, Any]:
-    """One recorded arm minus another, as a test for each metric."""
-    from bass_nb.runs.ablation_results import read_ablation  # here, so that the benchmarks' memory leaves it out
+    """One recorded arm minus another, as a test for each metric. No other arm is compared."""
+    from bass_nb.evaluation import compare  # here, so that the benchmarks' memory leaves them out
+    from bass_nb.runs.ablation_results import Records, trainings_of
 
-    (found,) = (own for own in read_ablation(RESULTS / experiment, reference)["others"] if own["name"] == arm)
-    return found["differences"]
+    trainings = trainings_of(Records(RESULTS / experiment))
+    first_seeds = {name: next(iter(trainings[name].values())) for name in (reference, arm)}
+    return compare(first_seeds, 0, trainings, own_metrics=())["others"][0]["differences"]
 
 
 def with_interval(test: dict[str, Any], digits: int = 1) -> str:
@@ -83,14 +87,14 @@ def gum_documents() -> list[Path]:
 
 
 def gum_parses() -> dict[str, list[Parse]]:
-    """Those documents by each parser, and as people annotated them. Parses are kept, as some take long."""
-    parses = {"gold": [read_parse(path) for path in gum_documents()]}
+    """Those documents by each parser, and as people annotated them, in revision 2. Parses are kept."""
+    parses = {"gold": [from_conllu(path.read_text("utf-8"), revision=2) for path in gum_documents()]}
     for parser in ("fast", "paper", *(f"spacy:en_core_web_{size}" for size in ("sm", "md", "lg", "trf"))):
         (folder := OUT / "work" / parser.replace(":", "-")).mkdir(parents=True, exist_ok=True)
         kept = [folder / f"{path.stem}.json" for path in gum_documents()]
         for file, gold in zip(kept, parses["gold"], strict=True):
             if not file.exists():
-                parse(gold.text, parser).save(file)
+                parse(gold.text, parser, revision=2).save(file)
         parses[parser] = [read_parse(file) for file in kept]
     return parses
 

@@ -31,11 +31,11 @@ PAGES = {
     "corpora": Page("guides/8_corpora", "uspto, families, pap2pat, bigpatent-1", 0.1),
     "shortfall": Page("replication/1_shortfall", "pap2pat, families, BigPatent's samples", 3, ("sections", "families")),
     "graphs": Page("replication/3_graphs", "the study's own graphs: see the page", 0.1),
-    "parsers": Page("replication/4_parsers", "gum", 2),
+    "parsers": Page("replication/4_parsers", "gum, dialogsum", 2),
     "comparison": Page("replication/5_comparison", "uspto", 13, ("miniature", "recipe")),
     "control": Page("replication/6_control", "uspto", 0.03),
     "long": Page("replication/7_long_inputs", "uspto-large", 5, ("long",)),
-    "salience": Page("replication/8_salience", "uspto, bigpatent-1, cnndm", 0.5),
+    "salience": Page("replication/8_salience", "gum-whole", 0.2),
     "graph-task": Page("quality/1_graph_task", "made up", 0.02),
     "laptop": Page("quality/2_laptop", "uspto", 4),
     "reading": Page("quality/3_reading", "uspto, bigpatent-1, billsum, cnndm, multinews", 1.5),
@@ -54,7 +54,7 @@ PAGES = {
 }
 
 
-def run_notebook(page: Page, out: Path, prelude: str = "") -> None:
+def run_notebook(page: Page, out: Path, prelude: str = "", python: str | Path = sys.executable) -> None:
     """Run a page's code, apart from its slow tests, with its records going to `out`."""
     notebook = ROOT / f"nbs/{page.notebook}.ipynb"
     cells = [
@@ -64,9 +64,7 @@ def run_notebook(page: Page, out: Path, prelude: str = "") -> None:
     (script := out / "page.py").write_text("\n".join([prelude, *(cell for cell in cells if "#| slow" not in cell)]))
     paths = os.pathsep.join(filter(None, [str(notebook.parent), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"BASS_REPRODUCE": str(out), "PYTHONPATH": paths}
-    if subprocess.run(
-        [sys.executable, script], cwd=notebook.parent, env=environment, stdout=subprocess.DEVNULL
-    ).returncode:
+    if subprocess.run([python, script], cwd=notebook.parent, env=environment, stdout=subprocess.DEVNULL).returncode:
         raise BassError(f"The code of {notebook.name} failed, as shown above.")
 
 

@@ -92,6 +92,7 @@ SAMPLES = {
         "not-to-release/sources/GUM_[an][ce]*.conllu",  # academic and news
         None,
     ),
+    "gum-whole": Sample("amir-zeldes/gum", "72ce5ac14978a324c2fd18d49484e65292cbe316", "dep/*.conllu", None),
     "cnndm": Sample(
         "hillaryke/rag-optimization-cnn-dailymail",
         "03d05440507618d6bec073b46543696e5a47df20",
