@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/toolkit/data/17_named.ipynb #4ed2b0cb
+import fnmatch
 import hashlib
 import json
 import logging
@@ -14,8 +15,9 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import resources
 from io import BufferedReader
 from pathlib import Path
@@ -23,7 +25,8 @@ from typing import cast
 
 from filelock import FileLock, Timeout
 
-from .patent_corpora import BUILDERS
+from .dialogues import dialogues
+from .patent_corpora import BUILDERS, patents
 from ..support.errors import BassError
 from ..support.formats import Record, read_versioned
 from ..support.progress import progress
@@ -93,15 +96,26 @@ def fetch_files(folder: Path, url: str, commit: str, files: str) -> list[Path]:
     return sorted(folder.glob(files))
 
 # %% ../../nbs/toolkit/data/17_named.ipynb #6134e08a
-def _records(name: str, recipe: Record, scratch: Path) -> Iterator[Record]:
+_READERS: dict[str, Callable[[Path], dict[str, Record]]] = {name: partial(patents, name) for name in BUILDERS}
+_READERS["dialogsum"] = dialogues
+
+
+def _records(name: str, recipe: Record, scratch: Path) -> dict[str, Record]:
+    records: dict[str, Record] = {}
     for number, source in enumerate(recipe["sources"], 1):
         _log.info(f"Fetching {source['url']} ({number} of {len(recipe['sources'])}, up to {source['megabytes']} MB)")
         paths = fetch_files(scratch / "source", source["url"], source["commit"], source["files"])
-        with progress(f"Building {name}", "patents", len(paths)) as advance:
+        with progress(f"Building {name}", "files", len(paths)) as advance:
             for path in paths:
-                yield from filter(None, [BUILDERS[name](path)])
+                records |= _READERS[name](path)
                 advance(1)
         shutil.rmtree(scratch / "source", ignore_errors=True)
+    return records
+
+
+def _listed(ids: str, records: dict[str, Record]) -> list[Record]:
+    names = fnmatch.filter(records, ids) if ids.endswith("*") else ids.split()
+    return [records[name] for name in names if name in records]
 
 
 def _fingerprint(folder: Path) -> str:
@@ -109,10 +123,10 @@ def _fingerprint(folder: Path) -> str:
 
 
 def _build(name: str, recipe: Record, scratch: Path) -> Path:
-    records = {record["publication_number"]: record for record in _records(name, recipe, scratch)}
+    records = _records(name, recipe, scratch)
     (built := scratch / name).mkdir()
-    for split, numbers in recipe["splits"].items():
-        lines = (json.dumps(records[number]) + "\n" for number in numbers.split() if number in records)
+    for split, ids in recipe["splits"].items():
+        lines = (json.dumps(record) + "\n" for record in _listed(ids, records))
         (built / f"{split}.jsonl").write_bytes("".join(lines).encode())
     if _fingerprint(built) != recipe["fingerprint"]:
         raise BassError(
@@ -127,7 +141,7 @@ _RECIPES = Path(str(resources.files("bass_nb.data")), "recipes")
 
 def is_named(source: str | Path) -> bool:
     """Whether this stands for one of our corpora."""
-    return str(source) in BUILDERS and not Path(source).exists()
+    return str(source) in _READERS and not Path(source).exists()
 
 
 def _is_whole(folder: Path, recipe: Record) -> bool:

@@ -89,3 +89,9 @@ BUILDERS: dict[str, Callable[[Path], Record | None]] = {
     "families": _families,
     "pap2pat": _pap2pat,
 }
+
+
+def patents(corpus: str, path: Path) -> dict[str, Record]:
+    """The record that a file gives to this corpus, if any, by its publication number."""
+    record = BUILDERS[corpus](path)
+    return {record["publication_number"]: record} if record else {}

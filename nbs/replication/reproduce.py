@@ -31,7 +31,7 @@ PAGES = {
     "corpora": Page("guides/8_corpora", "uspto, families, pap2pat, bigpatent-1", 0.1),
     "shortfall": Page("replication/1_shortfall", "pap2pat, families, BigPatent's samples", 3, ("sections", "families")),
     "graphs": Page("replication/3_graphs", "the study's own graphs: see the page", 0.1),
-    "parsers": Page("replication/4_parsers", "gum, dialogsum", 2),
+    "parsers": Page("replication/4_parsers", "gum, dialogsum-outputs", 2),
     "comparison": Page("replication/5_comparison", "uspto", 13, ("miniature", "recipe")),
     "control": Page("replication/6_control", "uspto", 0.03),
     "long": Page("replication/7_long_inputs", "uspto-large", 5, ("long",)),
@@ -49,7 +49,7 @@ PAGES = {
     "windows": Page("benchmarks/5_windows", "bigpatent-2", 0.3),
     "start": Page("benchmarks/6_start", "cnndm", 0.1),
     "audit": Page("benchmarks/7_audit", "families", 0.05),
-    "order": Page("benchmarks/8_order", "dialogsum, cnndm, uspto, families", 0.02),
+    "order": Page("benchmarks/8_order", "dialogsum-outputs, cnndm, uspto, families", 0.02),
     "documents": Page("benchmarks/9_documents", "the sample patents", 0.1),
 }
 

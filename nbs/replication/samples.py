@@ -129,7 +129,7 @@ SAMPLES = {
         "LEval-data/Open-ended-tasks/patent_summ.jsonl",
         _bigpatent_2,
     ),
-    "dialogsum": Sample("cylnlp/dialogsum", "848cc8c05e0a04def79326539de827f1b28786a0", "*/*test*", _dialogsum),
+    "dialogsum-outputs": Sample("cylnlp/dialogsum", "848cc8c05e0a04def79326539de827f1b28786a0", "*/*test*", _dialogsum),
     "qags": Sample("W4ngatang/qags", "47798e9b63344e2d3fb4df2def6edc18e9402d30", "data/mturk_*.jsonl", _qags),
 }
 
