@@ -16,7 +16,7 @@ import numpy as np
 
 from .augmentation import augment
 from .data.cleaning import BORDER
-from .models.edges import Edges
+from .models.edges import Edges, count_mentions
 from .models.reading import InputConfig, InputText, Text, TextReader, source_of
 from .parsers.annotation import Chunk, Parse
 from .parsing import join_parses, parse
@@ -56,6 +56,7 @@ class ModelInput:
     adjacency: np.ndarray
     labels: np.ndarray | None = None
     edges: Edges | None = None
+    mentions: np.ndarray | None = None
 
     def __repr__(self) -> str:
         covered, links = self.alignment.any(0).sum(), np.triu(self.adjacency, 1).sum()
@@ -100,7 +101,8 @@ class Reader:
         kept = np.concatenate([[0], np.flatnonzero(alignment.any(axis=1))])
         adjacency = augment(graph)[kept][:, kept].toarray() if len(kept) > 1 else np.ones((1, 1), dtype=bool)
         labels = None if summary is None else self.text_reader.labels(summary)
-        return ModelInput(ids, alignment[kept], adjacency, labels, Edges.of(graph).among(kept))
+        mentions = count_mentions(graph, self.text_reader.read_to(graph.graph["text"]))
+        return ModelInput(ids, alignment[kept], adjacency, labels, Edges.of(graph).among(kept), mentions[kept])
 
     def __call__(self, text: Text, summary: str | None = None) -> ModelInput:
         """Parse and encode a text, several documents as one input, or a record with `text` and its annotation."""
@@ -147,6 +149,8 @@ def collate(
     }
     if len(edges := [item.edges.numbered() for item in items if item.edges]) == len(items):
         batch["edges"] = _padded(edges, 0, _length(edges, multiple), 3)
+    if len(mentions := [item.mentions for item in items if item.mentions is not None]) == len(items):
+        batch["mentions"] = _padded(mentions, 0, nodes)
     if all(ids is not None for ids in labels):
         batch["labels"] = batch["summary_ids"] = _padded(labels, -100, _length(labels, multiple, most[1]))
     return batch

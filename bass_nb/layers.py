@@ -31,6 +31,7 @@ class BassConfig(StoredConfig):
     propagation_steps: int = 2
     decoder_layer: str | None = None  # names in LAYERS, in place of this chapter's layers
     graph_layer: str | None = None
+    node_marks: bool = False  # our addition, in the toolkit
 
     hidden_size: int = 768
     decoder_layers: int = 6

@@ -20,6 +20,7 @@ from .attention import Source, propagation_matrix
 from .layers import BassConfig, DecoderLayer, GraphLayer
 from .models.families import family_of
 from .models.long_inputs import in_windows, node_means
+from .models.node_marks import NodeMarks
 from .models.own_layers import make_layers
 from .models.seq2seq import GeneratingModel, for_transformers
 from .support.errors import BassError
@@ -75,9 +76,16 @@ class GraphEncoder(nn.Module):
         super().__init__()
         self.config = config
         self.layers = make_layers(config, GraphLayer, config.graph_layer, config.graph_layers)
+        self.marks = NodeMarks(config) if config.node_marks else None
 
     def forward(
-        self, text: Source, alignment: Tensor | None, adjacency: Tensor | None, edges: Tensor | None, recompute: bool
+        self,
+        text: Source,
+        alignment: Tensor | None,
+        adjacency: Tensor | None,
+        edges: Tensor | None,
+        mentions: Tensor | None,
+        recompute: bool = False,
     ) -> Source:
         config = self.config
         if config.graph == "tokens":
@@ -86,7 +94,10 @@ class GraphEncoder(nn.Module):
             raise BassError("BASS needs a graph: pass `alignment` and `adjacency`, as `collate` gives them.")
         adjacency = adjacency.bool()
         itself = torch.eye(adjacency.shape[-1], dtype=torch.bool, device=adjacency.device)
-        nodes = self._layers(node_means(alignment, text.states), (adjacency | itself)[:, None], edges, recompute)
+        nodes = node_means(alignment, text.states)
+        if self.marks:
+            nodes = nodes + self.marks(adjacency, mentions).to(nodes.dtype)
+        nodes = self._layers(nodes, (adjacency | itself)[:, None], edges, recompute)
         P = propagation_matrix(adjacency, config.omega, config.propagation_steps, config.propagation)
         row_sums = P.sum(-1, keepdim=True)
         row_sums = row_sums.masked_fill((row_sums - 1).abs() < 1e-5, 1)  # PageRank's differ from 1 only by rounding
@@ -125,11 +136,12 @@ class Bass(GeneratingModel):
         alignment: Tensor | None,
         adjacency: Tensor | None,
         edges: Tensor | None,
+        mentions: Tensor | None,
         labels: Tensor,
         tokens: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         """The loss of the reference summaries, and the logits at each of their positions."""
-        text, graph = self.encode(input_ids, attention_mask, alignment, adjacency, edges)
+        text, graph = self.encode(input_ids, attention_mask, alignment, adjacency, edges, mentions)
         logits = self.decode(self.shifted(labels), text, graph)
         return self.loss(logits, labels, tokens), logits
 
@@ -140,6 +152,7 @@ class Bass(GeneratingModel):
         alignment: Tensor | None = None,
         adjacency: Tensor | None = None,
         edges: Tensor | None = None,
+        mentions: Tensor | None = None,
     ) -> tuple[Source, Source | None]:
         """The text and the graph, as the decoder attends to them."""
         if input_ids.shape[1] > self.config.max_input_tokens:
@@ -151,8 +164,10 @@ class Bass(GeneratingModel):
         else:
             states = self.text_encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
         text = Source(states, None if mask is None else mask[:, None, None])
+        if not self.graph_encoder:
+            return text, None
         recompute = self.gradient_checkpointing and self.training
-        return text, self.graph_encoder(text, alignment, adjacency, edges, recompute) if self.graph_encoder else None
+        return text, self.graph_encoder(text, alignment, adjacency, edges, mentions, recompute)
 
     def layers(self) -> list[DecoderLayer]:
         """The decoder's layers."""

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import transformers
 
-from .attention import PROPAGATIONS
+from .attention import PROPAGATIONS, propagation_matrix
 from .layers import BassConfig
 from .model import Bass
 from .models import starting
@@ -30,7 +30,9 @@ SYSTEMS = {"bass": "phrases", "exrts2s": "tokens", "rts2s": "none", "robertas2s"
 
 # %% ../nbs/09_systems.ipynb #92de68c9
 @torch.no_grad()
-def from_checkpoint(system: str, checkpoint: transformers.PreTrainedModel, settings: Record) -> Bass:
+def from_checkpoint(
+    system: str, checkpoint: transformers.PreTrainedModel, settings: Record, start: starting.GraphStart
+) -> Bass:
     """A system whose text encoder, and perhaps whose decoder, has a checkpoint's weights."""
     if system == "transs2s":
         raise BassError("transs2s has no pretraining, so it takes no init.")
@@ -45,17 +47,24 @@ def from_checkpoint(system: str, checkpoint: transformers.PreTrainedModel, setti
         starting.repeat_positions(model.text_encoder, encoder)
     if decoder:
         decoder.copy(model, checkpoint)
-        starting.pass_the_text_through(model)
+        starting.start_graph_side(model, start, propagation_matrix)
     return model
 
 # %% ../nbs/09_systems.ipynb #686c0ecc
-def build_model(system: str = "bass", init: str | None = None, max_tokens: int = 1024, **settings: Any) -> Bass:
+def build_model(
+    system: str = "bass",
+    init: str | None = None,
+    max_tokens: int = 1024,
+    graph_start: starting.GraphStart = "warm",
+    **settings: Any,
+) -> Bass:
     """One of the five systems, in evaluation mode. `settings` are fields of `BassConfig`, such as `propagation`.
 
     `system` is "bass", "exrts2s", "rts2s", "robertas2s" or "transs2s". `init` is a checkpoint, or else
-    "random", "miniature" or "tiny".
+    "random", "miniature" or "tiny". `graph_start`, "warm" or "neutral", is for a checkpoint with a trained decoder.
     """
     check_name("system", system, SYSTEMS)
+    check_name("graph start", graph_start, ("warm", "neutral"))
     for name in settings:
         check_name("setting", name, BassConfig.__annotations__)
     check_name("propagation", settings.get("propagation", "none"), PROPAGATIONS)
@@ -66,5 +75,5 @@ def build_model(system: str = "bass", init: str | None = None, max_tokens: int =
     if init in FROM_NOTHING:
         return starting.from_nothing(init, Bass, system, settings).eval()
     if (checkpoint := load_checkpoint(init, with_head=system == "robertas2s")).config.model_type == "bass":
-        return starting.from_our_own(checkpoint, system, settings).eval()
-    return from_checkpoint(system, checkpoint, settings).eval()
+        return starting.from_our_own(checkpoint, system, settings, graph_start, propagation_matrix).eval()
+    return from_checkpoint(system, checkpoint, settings, graph_start).eval()

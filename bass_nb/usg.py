@@ -210,7 +210,7 @@ class Variant:
 
 
 _PPR = Variant((remove_punctuation, merge_mentions, rules_bottom_up, unify_chains, unify_equal_text), Labels())
-#: The recipes for a graph, by name: `ppr`, `src`, `ud2`, `entity` and `given`. Add a `Variant`, or a function.
+#: The recipes for a graph, by name: `ppr`, `src`, `ud2`, `entity`, `given` and the controls. Add a `Variant`, or a function.
 VARIANTS: dict[str, Any] = {
     "ppr": _PPR,
     "ud2": replace(_PPR, labels=_UD2),
@@ -257,7 +257,7 @@ def build_graph(
 ) -> SemanticGraph:
     """The Unified Semantic Graph of a parse. Nodes are numbered from 0 in reading order.
 
-    `variant` is "ppr", "src", "ud2", "entity", "given", or a name that you added to `VARIANTS`.
+    `variant` is "ppr", "src", "ud2", "entity", "given", a control such as "oracle", or your own name in `VARIANTS`.
     `unify` is "chunk" (the default), "document" or "all".
     `phrases` is "all" or "first". Only an `Oracle` reads the `reference`.
     """
@@ -287,3 +287,25 @@ def build_graph(
 
 # %% ../nbs/03_usg.ipynb #c073
 from bass_nb import entity  # noqa: E402, F401
+
+
+# %% ../nbs/toolkit/models/27_controls.ipynb #aa321e08
+from bass_nb.models import controls
+from bass_nb.parsers.outside_graphs import Oracle
+
+
+def _shuffled(parsed: Parse) -> nx.MultiDiGraph:
+    return controls.shuffled(build_graph(parsed, "ppr"))
+
+
+def _oracle(parsed: Parse, reference: str) -> nx.MultiDiGraph:
+    return controls.oracle(build_graph(parsed, "ppr"), reference)
+
+
+def _shuffled_oracle(parsed: Parse, reference: str) -> nx.MultiDiGraph:
+    return controls.shuffled(_oracle(parsed, reference))
+
+
+VARIANTS.setdefault("shuffled", _shuffled)
+VARIANTS.setdefault("oracle", Oracle(_oracle))
+VARIANTS.setdefault("oracle-shuffled", Oracle(_shuffled_oracle))

@@ -1,20 +1,10 @@
-"""Controls for the miniatures: the nodes of `ppr`, with edges that mean nothing."""
+"""Controls beyond the built-in ones."""
 
-import random
+from bass_nb import build_graph
+from bass_nb.models.controls import oracle, shuffled
+from bass_nb.parsers.outside_graphs import Oracle
+from bass_nb.usg import VARIANTS
 
-import networkx as nx
-
-from bass_nb.usg import VARIANTS, build_graph
-
-
-def shuffled(parsed):
-    """Each node gets the edges of another, so the graph keeps its shape."""
-    graph = build_graph(parsed, "ppr")
-    other = random.Random(parsed.text).sample(list(graph), len(graph))
-    control = nx.MultiDiGraph()
-    control.add_nodes_from(graph.nodes(data=True))
-    control.add_edges_from((other[head], other[dependent]) for head, dependent in graph.edges())
-    return control
-
-
-VARIANTS["shuffled"] = shuffled
+VARIANTS["oracle-25"] = Oracle(lambda parsed, reference: oracle(build_graph(parsed), reference, wrong=0.25))
+VARIANTS["oracle-50"] = Oracle(lambda parsed, reference: oracle(build_graph(parsed), reference, wrong=0.5))
+VARIANTS["entity-shuffled"] = lambda parsed: shuffled(build_graph(parsed, "entity"))

@@ -26,7 +26,7 @@ quick = settings(max_examples=250, derandomize=True, database=None, deadline=Non
 TAGS = ["NN", "NNS", "NNP", "JJ", "VBZ", "VBN", "CD", "IN", "DT", "PRP", "POS", ".", ","]
 LABELS = "det compound compound:prt amod cop nsubj case aux aux:pass mark cc punct mwe fixed ccomp xcomp dep nmod appos"
 
-OF_A_PARSE = [name for name in VARIANTS if name != "given"]
+OF_A_PARSE = [name for name in VARIANTS if not callable(VARIANTS[name])]
 
 
 @st.composite

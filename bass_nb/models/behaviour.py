@@ -125,7 +125,7 @@ def model_behaviour(model: "PreTrainedModel") -> Record:
         ids, alignment, adjacency, labels = (torch.tensor(own[None]).to(model.device) for own in example_inputs()[0])
         edges = torch.tensor([[[1, 2, 7], [3, 2, 8]]]).to(model.device)
         with torch.no_grad():
-            output = model(input_ids=ids, alignment=alignment, adjacency=adjacency, edges=edges, labels=labels)
+            output = model(ids, None, alignment, adjacency, edges=edges, mentions=alignment.sum(-1), labels=labels)
         return [round(value, 5) for value in output.logits[0].log_softmax(-1)[:, 3:7].flatten().tolist()]
 
     is_exact = model.device.type == "cpu" or torch.get_float32_matmul_precision() == "highest"

@@ -35,3 +35,9 @@ class Edges(NamedTuple):
     def numbered(self) -> np.ndarray:
         """Of shape (edges, 3): the head, the dependent and the label's CRC-32."""
         return np.column_stack([self.ends, np.array([crc32(own.encode()) for own in self.labels], dtype=np.int64)])
+
+# %% ../../nbs/toolkit/models/19_edges.ipynb #f94aec5b
+def count_mentions(graph: nx.MultiDiGraph, read_to: int) -> np.ndarray:
+    """For the supernode and then each node, how many of its phrases begin before the offset `read_to`."""
+    counts = (sum(phrase[0][0] < read_to for phrase in phrases) for _, phrases in graph.nodes(data="phrases"))
+    return np.array([0, *counts], dtype=np.int64)

@@ -47,6 +47,7 @@ def import_own(name: str, folder: Path = Path()) -> None:
 
 # %% ../../nbs/toolkit/models/16_own_code.ipynb #0ae90947
 _BUILT_IN = {"ppr", "src", "ud2", "entity", "fast", "paper", "spacy", "stanza", "stanza-coref", "none", "relational"}
+_BUILT_IN |= {"shuffled", "oracle", "oracle-shuffled"}
 
 
 Tables = Mapping[str, dict[str, Any]]  # for each kind of extension, its definitions by name

@@ -33,7 +33,8 @@ def make_layers(config: PreTrainedConfig, usual: type[nn.Module], name: str | No
     if not issubclass(kind := LAYERS[name], usual):
         raise BassError(f"The layer '{name}' is not a {usual.__name__}.")
     config.layer_modules = sorted({*(config.layer_modules or ()), kind.__module__} - {"__main__", usual.__module__})
-    config.format_version = WITH_OWN_LAYERS  # a release that knows none must not open this model without them
+    # A release that knows no such layers must not open this model without them.
+    config.format_version = max(config.format_version, WITH_OWN_LAYERS)
     layers = nn.ModuleList(kind(config) for _ in range(count))
     for layer in layers:
         for part in set(dict(layer.named_modules())) - set(dict(_empty(usual, config).named_modules())):

@@ -155,6 +155,7 @@ class _Encoder(nn.Module):
         alignment: Tensor | None = None,
         adjacency: Tensor | None = None,
         edges: Tensor | None = None,
+        mentions: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         return_dict: bool = True,
@@ -163,7 +164,7 @@ class _Encoder(nn.Module):
         wanted = {"output_attentions": output_attentions, "output_hidden_states": output_hidden_states}
         graph_layers = model.graph_encoder.layers if model.graph_encoder else ()
         with _asking(model.text_encoder, **wanted) as windows, _recording(graph_layers, output_attentions) as found:
-            text, graph = model.encode(input_ids, attention_mask, alignment, adjacency, edges)
+            text, graph = model.encode(input_ids, attention_mask, alignment, adjacency, edges, mentions)
         whole = windows[0] if len(windows) == 1 and windows[0][0].shape == text.states.shape else {}
         extras = whole.get("hidden_states"), whole.get("attentions"), found.get("graph_encoder_attentions")
         return Encoded(text.states, text.mask, *(graph or [None] * 4), *extras)
@@ -285,6 +286,7 @@ def for_transformers(plain: Callable[..., tuple[Tensor, Tensor]]) -> Callable[..
         decoder_attention_mask: Tensor | None = None,
         summary_ids: Tensor | None = None,
         edges: Tensor | None = None,
+        mentions: Tensor | None = None,
         **unsupported: object,
     ) -> BassOutput | tuple[object, ...]:
         """Logits for each position of the summary and, given `labels`, the loss."""
@@ -294,7 +296,7 @@ def for_transformers(plain: Callable[..., tuple[Tensor, Tensor]]) -> Callable[..
         ids = model.shifted(summary) if decoder_input_ids is None and summary is not None else decoder_input_ids
         if ids is None:
             raise BassError("Pass `labels` or `decoder_input_ids`.")
-        inputs = input_ids, attention_mask, alignment, adjacency, edges
+        inputs = input_ids, attention_mask, alignment, adjacency, edges, mentions
         wanted = output_attentions, output_hidden_states
         cache = DynamicCache() if use_cache and cache is None else cache
         if labels is not None and not any(wanted) and decoder_input_ids is encoder_outputs is cache is None:

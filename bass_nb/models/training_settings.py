@@ -32,6 +32,8 @@ class TrainerSettings:
     validate_rouge: bool = False
     keep_best: Literal["loss", "rouge1", "rouge2", "rougeL", "rougeLsum"] | None = None
     fast_embeddings: bool = False
+    freeze_encoder: bool = False
+    test_as_trained: bool = False
     device: str = "auto"
     deterministic: bool = False
     decay: Literal["linear"] | None = None  # in place of the inverse square root
@@ -41,6 +43,8 @@ class TrainerSettings:
 
     def __post_init__(self) -> None:
         check_choices(self)
+        if self.freeze_encoder and self.fast_embeddings:
+            raise BassError("freeze_encoder freezes the word embeddings, so fast_embeddings would have no effect.")
 
 # %% ../../nbs/toolkit/models/23_training_settings.ipynb #c677c0a8
 class _Schedule(Protocol):

@@ -23,6 +23,7 @@ from ..data.corpus import SPLITS
 from ..data.sources import check_outside, input_fingerprint
 from ..layers import LAYERS
 from ..models.families import FAMILIES
+from ..models.frozen_encoder import CACHE
 from ..models.own_code import Tables
 from .ablation_results import Recorded, Records, results_of
 from .comparison_report import check_report, report_on_comparison
@@ -208,6 +209,7 @@ def _in_a_worker(threads: int, tables: Tables, task: RunTask) -> Record:
     for kind, definitions in tables.items():
         _REGISTRIES[kind].update(definitions)
     torch.set_num_threads(threads)
+    CACHE.outlasts_training = True  # the worker ends with the comparison
     return run_record(task, workers=1)
 
 
@@ -221,10 +223,11 @@ def _run_all(request: _Request, tasks: Sequence[RunTask]) -> None:
     at_once = max(min(request.jobs, len(tasks)), 1)
     in_a_worker = partial(_in_a_worker, max(loky.cpu_count() // at_once, 1), _REGISTRIES)
     work = in_a_worker if at_once > 1 else partial(run_record, workers=request.workers)
-    for task, record in in_workers(work, tasks, at_once, one_gpu_each(at_once)):
-        request.records.write(task.run.name, record)
-        shutil.rmtree(request.out / task.run.name / "checkpoints", ignore_errors=True)  # gone, if the arm ran before
-        _log.info(f"Recorded {task.run.name}")
+    with CACHE.shared():
+        for task, record in in_workers(work, tasks, at_once, one_gpu_each(at_once)):
+            request.records.write(task.run.name, record)
+            shutil.rmtree(request.out / task.run.name / "checkpoints", ignore_errors=True)  # gone, if it ran before
+            _log.info(f"Recorded {task.run.name}")
 
 # %% ../../nbs/toolkit/runs/21_ablation.ipynb #6184b078
 def _carry_out(request: _Request, work: _Work) -> None:

@@ -7,6 +7,7 @@ __all__ = ['read_ablation', 'ablation_tables']
 
 # %% ../../nbs/toolkit/runs/19_ablation_results.ipynb #0382040f
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple, cast
@@ -104,7 +105,14 @@ def _averaged(values: Sequence[Any]) -> Any:
 # %% ../../nbs/toolkit/runs/19_ablation_results.ipynb #b6685547
 _OF_LUCK = (
     *("corpus.", "model.system", "model.init", "model.width", "model.window", "model.repeat_positions"),
-    *("model.decoder_layer", "model.graph_layer", "training.seed", "training.batch_size", "training.copy_steps"),
+    *(
+        "model.decoder_layer",
+        "model.graph_layer",
+        "model.graph_start",
+        "training.seed",
+        "training.batch_size",
+        "training.copy_steps",
+    ),
     *("input.max_tokens", "input.read", "input.cleaning", "input.vocabulary", "input.special_tokens"),
 )
 
@@ -163,6 +171,22 @@ def _probes(arms: Mapping[str, _Runs]) -> Record:
     return {"probes": probes, "reading": reading}
 
 # %% ../../nbs/toolkit/runs/19_ablation_results.ipynb #f184a292
+def _control_passes(trainings: Mapping[str, Mapping[str, Scored]], controls: Collection[str]) -> bool:
+    def rouge1(arm: str) -> float:
+        return fmean(row["rouge1"] for run in trainings[arm].values() for row in run)
+
+    pair = next(arm for arm in trainings if arm not in controls), max(controls, key=rouge1)
+    found = compare({arm: next(iter(trainings[arm].values())) for arm in pair}, 0, trainings, own_metrics=())
+    interval = found["others"][0]["differences"]["rouge1"]["interval"]
+    return interval is not None and interval[0] > 0
+
+
+_CONTROL_FAILED = (
+    "Warning: the positive control failed. Even a graph built from the reference gives no clear gain in ROUGE-1, so "
+    "these results cannot show that a graph is useless. Train longer, or add seeds or test documents."
+)
+
+# %% ../../nbs/toolkit/runs/19_ablation_results.ipynb #6d580bba
 def results_of(records: Records, reference: str | None = None) -> ComparisonScores:
     """`read_ablation`, for records that are at hand."""
     arms, baselines = _arms(records, reference), records["baselines"]
@@ -173,8 +197,11 @@ def results_of(records: Records, reference: str | None = None) -> ComparisonScor
     missing = [name for name in read_plan_of_runs(records.folder)["runs"] if not records[name]]
     found |= {"missing": missing, "settings": records["recipe"]}
     marked = {key: [arm for arm, runs in arms.items() if runs[0].get(key)] for key in ("sees_reference", "unchecked")}
+    marked["node_marks"] = [arm for arm, runs in arms.items() if runs[0]["settings"]["model"]["node_marks"]]
     graphs = {arm: runs[0]["graphs"] for arm, runs in arms.items() if "graphs" in runs[0]}
     found |= {key: names for key, names in {"own_metrics": own_metrics, "graphs": graphs, **marked}.items() if names}
+    if marked["sees_reference"] and arms.keys() - marked["sees_reference"]:
+        found["control_passed"] = _control_passes(trainings_of(records), marked["sees_reference"])
     return displayed(cast(ComparisonScores, found), ablation_tables)
 
 # %% ../../nbs/toolkit/runs/19_ablation_results.ipynb #12aaf578
@@ -228,6 +255,8 @@ def _seed_table(systems: Sequence[SystemScores]) -> Table:
 def ablation_tables(found: ComparisonScores) -> dict[str, Table]:
     """The tables of what `read_ablation` returns."""
     tables = score_tables(found) if "others" in found else {}
+    if found.get("control_passed") is False:
+        tables["scores"] = replace(tables["scores"], warning=_CONTROL_FAILED)
     found = with_controls_marked(found) if tables else found
     if found["probes"] or found.get("reading"):
         tables["probes"] = _probe_table(found["probes"], found.get("reading", {}))

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..alignment import ModelInput
+from ..models.files import FROM_NOTHING
 from .dataset import PreparedDataset
 from .presets import Experiment, ModelConfig, from_table, load_experiment, read_toml
 from .run_folder import binding_settings
@@ -23,6 +24,7 @@ from ..scoring.baselines import BASELINES, SIZED
 from ..support.errors import BassError, check_name
 from ..support.formats import Record
 from ..support.jobs import dotted, may_change
+from ..systems import SYSTEMS
 
 # %% ../../nbs/toolkit/runs/17_comparisons.ipynb #3570ebdf
 class Run(NamedTuple):
@@ -134,6 +136,8 @@ def _acting(run: Run) -> Record:
         idle += [*may_change(no_graph=True), *_OF_PROPAGATION, "model.propagation"]
     elif experiment.model.propagation == "none":
         idle += _OF_PROPAGATION
+    if experiment.model.init in (None, *FROM_NOTHING) or SYSTEMS[experiment.model.system] == "none":
+        idle += ["model.graph_start"]
     if experiment.input.read == "windows":
         settings["input.unify"] = experiment.input.unify_for("")
     return settings | dict.fromkeys(idle) | {"withhold": run.withhold}
@@ -142,6 +146,7 @@ def _acting(run: Run) -> Record:
 def _read_by(model: ModelConfig, item: ModelInput) -> list[np.ndarray]:
     order = np.lexsort(item.alignment.T)  # no model sees how the nodes are numbered
     graph = [item.alignment[order], item.adjacency[order][:, order]] if model.reads_graph else []
+    graph += [item.mentions[order]] if model.node_marks and item.mentions is not None else []
     edges = []
     if graph and model.graph_layer and item.edges:
         edges = [np.unique(item.edges._replace(ends=order.argsort()[item.edges.ends]).numbered(), axis=0)]

@@ -50,6 +50,9 @@ _SCHEMA = pa.schema(
 _EDGES = pa.schema([("edges", pa.list_(pa.int32())), ("edge_labels", pa.list_(pa.string()))])
 
 
+_MENTIONS = pa.schema([("mentions", pa.list_(pa.int32()))])
+
+
 def to_row(document: Document, item: ModelInput) -> Record:
     """The stored form of a document and its input."""
     row = {
@@ -67,7 +70,7 @@ def to_row(document: Document, item: ModelInput) -> Record:
     }
     if item.edges:
         row["edges"], row["edge_labels"] = item.edges.ends @ [len(item.adjacency), 1], item.edges.labels
-    return row
+    return row if item.mentions is None else row | {"mentions": item.mentions}
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #101a075a
 def _from_row(row: dict[str, pa.Scalar]) -> ModelInput:
@@ -81,14 +84,17 @@ def _from_row(row: dict[str, pa.Scalar]) -> ModelInput:
     if "edges" in row:
         ends = np.column_stack(divmod(row["edges"].values.to_numpy().astype(int), nodes))
         edges = Edges(ends, row["edge_labels"].values.to_numpy(zero_copy_only=False))
-    return ModelInput(cast(np.ndarray, ids), alignment, upper | upper.T, labels, edges)
+    mentions = row["mentions"].values.to_numpy().astype(int) if "mentions" in row else None
+    return ModelInput(cast(np.ndarray, ids), alignment, upper | upper.T, labels, edges, mentions)
 
 
 def write_rows(path: Path, rows: list[Record]) -> None:
     """Write one shard."""
     deltas = {f"{name}.list.element": "DELTA_BINARY_PACKED" for name in ("alignment", "adjacency", "edges")}
     with atomically(path) as partial:
-        table = pa.Table.from_pylist(rows, pa.unify_schemas([_SCHEMA, _EDGES]) if "edges" in rows[0] else _SCHEMA)
+        table = pa.Table.from_pylist(
+            rows, pa.unify_schemas([_SCHEMA, *(own for own in (_EDGES, _MENTIONS) if own.names[0] in rows[0])])
+        )
         pq.write_table(
             table,
             partial,
@@ -144,7 +150,7 @@ class Split(Sequence[ModelInput]):
 
     def __init__(self, shards: Sequence[Path], with_summaries: bool = False, with_edges: bool = True) -> None:
         self.shards = shards
-        self._columns = ["tokens", "nodes", *_LISTS, *(_EDGES.names if with_edges else ())]
+        self._columns = ["tokens", "nodes", *_LISTS, "mentions", *(_EDGES.names if with_edges else ())]
         (self._shard, self._row, self.lengths), self._stored = _index(shards, with_summaries)
         self._held: pa.Table | None = None
 

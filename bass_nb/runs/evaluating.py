@@ -25,6 +25,7 @@ from .presets import Experiment, fitted_names, load_experiment
 from .run_folder import OF_TESTING, as_begun, run_job
 from .shards import kept_parse
 from .stored_corpus import StoredCorpus
+from .trainer import resolved_precision
 from ..scoring.results import Scores
 from ..scoring.systems import ScoreOptions, Sources, score_systems
 from ..summarizer import Summarizer
@@ -56,7 +57,9 @@ def decoding_batch(summarizer: Summarizer) -> int:
 def model_to_test(experiment: Experiment, dataset: PreparedDataset, model: Path) -> Summarizer:
     """A saved model that reads as this dataset was prepared, and searches as this experiment does."""
     of_the_data = {name: getattr(dataset.config, name) for name in OF_THE_DATA}
-    summarizer = Summarizer.from_pretrained(model, experiment.training.device, **asdict(experiment.input) | of_the_data)
+    training, reading = experiment.training, asdict(experiment.input) | of_the_data
+    is_narrow = training.test_as_trained and resolved_precision(training) == "bf16"
+    summarizer = Summarizer.from_pretrained(model, training.device, "bf16" if is_narrow else None, **reading)
     dataset.check_fits(summarizer.config, summarizer.tokenizer, summarizer.model.config.reads_graph)
     fitted = {name: getattr(summarizer.search, name) for name in fitted_names(experiment)}
     if "min_tokens" in fitted:
@@ -129,6 +132,8 @@ def evaluate(
         sources = stored_sources(dataset, ids := [str(row.id) for row in rows])
         found = score_systems({"model": rows}, sources, options)
         found.facts["preparation"] = _preparation(dataset)
+        if summarizer.model.config.node_marks:
+            found.facts["node_marks"] = ["model"]
         if summarizer.model.config.reads_graph and dataset.counts.get("graphs"):
             found.facts["graphs"] = {"model": dataset.counts["graphs"]}
         found.facts["settings"] |= asdict(experiment) | {"search": asdict(summarizer.search)}

@@ -9,18 +9,16 @@ __all__ = []
 from collections import Counter
 from collections.abc import Mapping
 
-import networkx as nx
-
 from ..alignment import ModelInput
 from ..models.reading import InputConfig
 from ..parsers.annotation import Parse
 from ..support.errors import BassError
 
 # %% ../../nbs/toolkit/runs/27_graph_counts.ipynb #46fd69ec
-def graph_counts(parsed: Parse, graph: nx.MultiDiGraph, item: ModelInput, read_to: int) -> Counter[str]:
-    """What one input holds, whose last token ends at `read_to`."""
-    mentions = (sum(phrase[0][0] < read_to for phrase in phrases) for _, phrases in graph.nodes(data="phrases"))
-    several, edges = sum(count > 1 for count in mentions), len(item.edges.ends) if item.edges else 0
+def graph_counts(parsed: Parse, item: ModelInput) -> Counter[str]:
+    """What the input that was made of a parse holds."""
+    assert item.edges and item.mentions is not None
+    several, edges = int((item.mentions > 1).sum()), len(item.edges.ends)
     if parsed.given and parsed.given.clusters is not None:
         has_chain = any(len(heads) > 1 for heads in parsed.given.clusters)
     else:

@@ -215,8 +215,9 @@ def _shard_task(
     names = {"parser": config.parser, "variant": config.variant}
     rules = {kind: {name: RULES[kind][name]} for kind, name in names.items() if name in RULES[kind]}
     donor = Path(donor).resolve() if donor else None
-    edges = read_versioned(folder / "dataset.json", "dataset")["keeps_edges"]  # so that all shards have one form
-    return partial(prepare_shard, folder, config=config, rules=rules, donor=donor, copies=copies, keeps_edges=edges)
+    stored = read_versioned(folder / "dataset.json", "dataset")
+    without = [name for name in ("edges", "mentions") if not stored[f"keeps_{name}"]]  # all shards have one form
+    return partial(prepare_shard, folder, config=config, rules=rules, donor=donor, copies=copies, without=without)
 
 
 def _prepare_shards(stored: StoredCorpus, work: _Work, retry: bool, copies: Mapping[int, list[int]]) -> None:

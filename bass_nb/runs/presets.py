@@ -24,6 +24,7 @@ from ..models.files import FROM_NOTHING
 from ..models.own_code import import_own
 from ..models.reading import InputConfig
 from ..models.settings import changed
+from ..models.starting import GraphStart
 from ..scoring.faithfulness import add_metric
 from ..support.errors import BassError, check_choices, check_name
 from ..support.formats import Record
@@ -49,6 +50,8 @@ class ModelConfig:
     decoder_layer: str | None = None  # names in LAYERS
     graph_layer: str | None = None
     window: Annotated[int, Field(ge=3)] | None = None  # its tokens, if not as many as the encoder has positions
+    graph_start: GraphStart = "warm"  # for starting weights with a trained decoder
+    node_marks: bool = False
 
     def __post_init__(self) -> None:
         check_name("system", self.system, SYSTEMS)
@@ -56,6 +59,8 @@ class ModelConfig:
         check_choices(self)
         if self.graph_layer and SYSTEMS[self.system] == "none":
             raise BassError(f"{self.system} has no graph layers, so model.graph_layer would have no effect.")
+        if self.node_marks and not self.reads_graph:
+            raise BassError(f"{self.system} reads no graph of phrases, so model.node_marks would have no effect.")
         if self.width and self.init != "miniature":
             raise BassError("model.width is for model.init=miniature. Other weights have a width of their own.")
 
@@ -178,6 +183,20 @@ PRESETS = {
             200, 4, 16, 1e-4, 3e-4, precision="fp32", log_every=10, validate_every=50, save_every=50, fit_lengths="both"
         ),
         search=SearchConfig(block_words=3),
+    ),
+    "adapt": Experiment(
+        corpus=replace(_MINIATURE.corpus, validation_documents=50),
+        input=InputConfig(max_tokens=192, max_summary_tokens=64, read="central"),
+        model=replace(_FROM_BART, dropout=0.0),
+        training=replace(
+            _short_run(120, 8, 8, 1e-4, 1e-4, log_every=10, validate_every=500, save_every=500, fit_lengths="both"),
+            device_batch_size=8,
+            decay="linear",
+            label_smoothing=0.0,
+            freeze_encoder=True,
+            test_as_trained=True,
+        ),
+        search=replace(_USUAL_SEARCH, beams=3),
     ),
     "miniature": _MINIATURE,
     "miniature-long": _LONG_MINIATURE,

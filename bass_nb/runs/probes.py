@@ -40,6 +40,9 @@ def _graph_shares(model: Bass) -> Iterator[list[Tensor]]:
         yield shares
 
 # %% ../../nbs/toolkit/runs/16_probes.ipynb #54963ad0
+_OF_THE_GRAPH = ("alignment", "adjacency", "edges", "mentions")
+
+
 def as_batch(item: ModelInput, model: Bass) -> dict[str, Tensor]:
     """One input on the model's device."""
     return {name: tensor.to(model.device) for name, tensor in collate([item]).items()}
@@ -47,7 +50,7 @@ def as_batch(item: ModelInput, model: Bass) -> dict[str, Tensor]:
 
 def encoded(batch: dict[str, Tensor], model: Bass) -> tuple[Source, Source | None]:
     """Its text and its graph, as the decoder attends to them."""
-    return model.encode(batch["input_ids"], None, batch["alignment"], batch["adjacency"], batch.get("edges"))
+    return model.encode(batch["input_ids"], None, *map(batch.get, _OF_THE_GRAPH))
 
 
 def _shuffled(item: ModelInput, random: np.random.Generator) -> ModelInput:
@@ -56,7 +59,7 @@ def _shuffled(item: ModelInput, random: np.random.Generator) -> ModelInput:
     return replace(item, adjacency=item.adjacency[order][:, order], edges=edges)
 
 # %% ../../nbs/toolkit/runs/16_probes.ipynb #df2735c0
-@torch.inference_mode()
+@torch.no_grad()  # in inference mode, autocast would convert the weights again for each document
 def probe(model: Bass, inputs: Sequence[ModelInput], seed: int = 0) -> list[dict[str, float]]:
     """For each input its `loss` and, where they apply, `graph_share` and the losses with wrong inputs.
 
@@ -84,7 +87,7 @@ def probe(model: Bass, inputs: Sequence[ModelInput], seed: int = 0) -> list[dict
                 row["loss_other_graph"] = loss(batch["labels"], text, other[1])
             if model.graph_encoder and model.config.reads_graph:
                 links = as_batch(_shuffled(item, random), model)
-                wrong = model.graph_encoder(text, links["alignment"], links["adjacency"], links.get("edges"), False)
+                wrong = model.graph_encoder(text, *map(links.get, _OF_THE_GRAPH))
                 row["loss_shuffled_edges"] = loss(batch["labels"], text, wrong)
             rows.append(row)
             other = text, graph

@@ -187,7 +187,9 @@ def _machine(experiment: Experiment, bertscore: bool) -> Record:
 def _probed_scores(experiment: Experiment, dataset: PreparedDataset, model: Path, folder: Path) -> Scored:
     """Each test document's scores with its probes, in the order of their ids."""
     test = dataset.split("test", with_summaries=True)
-    probes = dict(zip(test.ids(), probe(model_to_test(experiment, dataset, model).model, test), strict=True))
+    summarizer = model_to_test(experiment, dataset, model)
+    with torch.autocast(summarizer.model.device.type, torch.bfloat16, enabled=summarizer.precision == "bf16"):
+        probes = dict(zip(test.ids(), probe(summarizer.model, test), strict=True))
     rows = json_lines(folder / "document_scores.jsonl")
     return [
         {key: row[key] for key in row if key not in ("format_version", "system")} | probes[row["id"]] for row in rows

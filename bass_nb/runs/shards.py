@@ -10,7 +10,7 @@ import hashlib
 import json
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -224,9 +224,12 @@ def prepare_shard(
     rules: Tables,
     donor: Path | None,
     copies: Mapping[int, list[int]],
-    keeps_edges: bool = True,
+    without: Collection[str] = (),
 ) -> None:
-    """Parse and encode one shard, without the records at the places that `copies` gives for it."""
+    """Parse and encode one shard, without the records at the places that `copies` gives for it.
+
+    `without` names the fields of `ModelInput` that this dataset's version does not store.
+    """
     shard, left_out = Shard(folder, number), copies.get(number, [])
     if not (records := shard.records()):
         raise BassError(f"A worker cannot see {folder}: it must be on a file system that all workers share.")
@@ -250,10 +253,9 @@ def prepare_shard(
         if not document.conllu:
             parses.append({"digest": key, "parse": replace(parsed, text="").to_json().decode()})
         read = replace(document, text=parsed.text[: parsed.read_to])
-        ids, graph, alignment = reader.aligned(parsed := annotated(document, parsed, reader), document.summary)
-        item = reader._augmented(ids, graph, alignment, document.summary)
-        graphs.update(graph_counts(parsed, graph, item, reader.text_reader.read_to(parsed.text)))
-        rows[document.split].append(to_row(read, item if keeps_edges else replace(item, edges=None)))
+        item = reader.encode(parsed := annotated(document, parsed, reader), document.summary)
+        graphs.update(graph_counts(parsed, item))
+        rows[document.split].append(to_row(read, replace(item, **dict.fromkeys(without))))
     _store(shard, parses, rows, {"failures": failures, "copies": left_out, "graphs": graphs})
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #aef22697

@@ -25,6 +25,7 @@ from ..support.storage import digest
 def _settings_for(experiment: Experiment) -> Record:
     settings = dataset_settings(experiment.reading, experiment.corpus, tokenizer_name(experiment.model.init))
     settings |= {"keeps_edges": True} if experiment.model.graph_layer else {}
+    settings |= {"keeps_mentions": True} if experiment.model.node_marks else {}
     return settings | {"own_code": {}}  # an edited rule is for `prepare` to refuse
 
 

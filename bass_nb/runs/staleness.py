@@ -56,17 +56,18 @@ def _out_of_date(folder: Path, what: str, document: Document) -> BassError:
     )
 
 # %% ../../nbs/toolkit/runs/25_staleness.ipynb #c09a4a59
-def _arrays(item: ModelInput, with_edges: bool) -> list[np.ndarray]:
-    edges = [item.edges.numbered()] if with_edges and item.edges else []
-    return [item.input_ids, np.asarray(item.labels), item.alignment, item.adjacency, *edges]
+def _is_as_stored(stored: ModelInput, item: ModelInput) -> bool:
+    pairs = [(getattr(stored, name), getattr(item, name)) for name in ("input_ids", "labels", "alignment", "adjacency")]
+    pairs += [(stored.edges.numbered(), item.edges.numbered())] if stored.edges and item.edges else []
+    pairs += [(stored.mentions, item.mentions)] if stored.mentions is not None else []
+    return all(np.array_equal(*pair) for pair in pairs)
 
 
 def check_stored_inputs(folder: Path, tokens: int = 300_000) -> None:
     """Refuse a dataset of which today's code would build other inputs, among about so many `tokens`."""
     for shard, reader in _sample(folder):
         for document, parsed, stored in _with_stored_inputs(shard, reader):
-            both = (_arrays(own, stored.edges is not None) for own in (stored, reader.encode(parsed, document.summary)))
-            if not all(map(np.array_equal, *both)):
+            if not _is_as_stored(stored, reader.encode(parsed, document.summary)):
                 raise _out_of_date(folder, f"the variant '{reader.config.variant}' or of its alignment", document)
             if (tokens := tokens - len(stored.input_ids)) <= 0:
                 return

@@ -42,7 +42,15 @@ def _with_fixed_weights(model: transformers.PreTrainedModel) -> transformers.Pre
 
 
 def _settings(config: ModelConfig) -> Record:
-    names = ("propagation", "omega", "propagation_steps", "decoder_layer", "graph_layer", "repeat_positions")
+    names = (
+        "propagation",
+        "omega",
+        "propagation_steps",
+        "decoder_layer",
+        "graph_layer",
+        "repeat_positions",
+        "node_marks",
+    )
     return {name: asdict(config)[name] for name in names} | {"dropout": 0.0, "attention_dropout": 0.0}
 
 
@@ -54,7 +62,7 @@ def _toy(config: ModelConfig, window: int = 0) -> Bass:
 
 def _inputs() -> list[ModelInput]:
     edges = Edges(np.array([[1, 2], [3, 2]]), np.array(["nsubj", "obj"]))
-    return [ModelInput(*arrays, edges) for arrays in example_inputs()]
+    return [ModelInput(*arrays, edges, arrays[1].sum(1)) for arrays in example_inputs()]
 
 # %% ../../nbs/toolkit/runs/26_toy_run.ipynb #ccb7637f
 @torch.no_grad()
@@ -107,7 +115,7 @@ def _start(config: ModelConfig) -> list[float]:
     init = config.init or ("random" if config.system == "transs2s" else ROBERTA)
     if init not in FROM_NOTHING and (kind := _model_type(init)) in ("bart", "roberta"):
         settings = _settings(config) | {"graph": SYSTEMS[config.system], "max_input_tokens": 16, "feed_forward": 8}
-        build = partial(from_checkpoint, config.system, _toy_checkpoint(kind), settings)
+        build = partial(from_checkpoint, config.system, _toy_checkpoint(kind), settings, config.graph_start)
     starts = []
     for seed in (0, 1):
         torch.default_generator.manual_seed(seed)

@@ -12,7 +12,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from copy import copy
 from dataclasses import asdict
 from functools import partial
@@ -32,6 +32,7 @@ from transformers.trainer_callback import PrinterCallback
 from ..alignment import ModelInput, collate
 from ..layers import BassConfig
 from ..model import Bass
+from ..models.frozen_encoder import frozen
 from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
 from .dataset import Split
 from .warm_up import copying_example, copying_probe, stretch_length
@@ -308,7 +309,8 @@ def fit_from_checkpoint(
             optimizers=make_optimizer(model, config),
             callbacks=[_Sealing(config.keep_checkpoints), _Copying(validation, config), *callbacks],
         )
-        _resume(trainer, folder)
+        with frozen(model.text_encoder) if config.freeze_encoder else nullcontext():
+            _resume(trainer, folder)
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()  # takes mixed precision off `forward`
     return _losses(trainer.state.log_history)
 

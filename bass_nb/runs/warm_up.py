@@ -35,7 +35,8 @@ def copying_example(item: ModelInput, length: int, random: np.random.Generator) 
     start += random.integers(length - written + 1)
     labels = item.input_ids[np.r_[0, start : start + written, inner + 1]]
     matrices = item.alignment[nodes][:, tokens], item.adjacency[nodes][:, nodes]
-    return ModelInput(item.input_ids[tokens], *matrices, labels, item.edges and item.edges.among(nodes))
+    mentions = None if item.mentions is None else item.mentions[nodes]
+    return ModelInput(item.input_ids[tokens], *matrices, labels, item.edges and item.edges.among(nodes), mentions)
 
 # %% ../../nbs/toolkit/runs/09_warm_up.ipynb #351bd50d
 @torch.inference_mode()

@@ -93,6 +93,7 @@ class Facts(TypedDict, total=False):
     own_metrics: list[str]
     sees_reference: list[str]
     unchecked: list[str]
+    node_marks: list[str]
     graphs: dict[str, dict[str, int]]
     preparation: Record
 
@@ -111,6 +112,7 @@ class ComparisonScores(Scores):
     probes: dict[str, Record]
     reading: dict[str, dict[str, Test]]
     missing: list[str]
+    control_passed: NotRequired[bool]
 
 
 class Audit(TypedDict):

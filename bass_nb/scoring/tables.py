@@ -54,15 +54,18 @@ class Table:
     best: Collection[tuple[int, int]] = ()
     significant: Collection[tuple[int, int]] = ()
     legend: str = ""  # what the bold and the daggers mean
+    warning: str = ""  # what to know before reading the table
 
     def text(self) -> str:
         """For a terminal."""
-        return f"{self._laid_out('simple', self.header, self.rows)}\n\n{textwrap.fill(self.caption, 100)}"
+        above, below = (textwrap.fill(words, 100) for words in (self.warning, self.caption))
+        return f"{above}\n\n{self._laid_out('simple', self.header, self.rows)}\n\n{below}".lstrip("\n")
 
     def markdown(self) -> str:
         """As a pipe table."""
         rows = [[_escaped(name), *(cell.replace("*", r"\*") for cell in cells)] for name, *cells in self.rows]
-        return f"{self._laid_out('pipe', list(map(_escaped, self.header)), rows)}\n\n{_escaped(self.caption)}"
+        table = self._laid_out("pipe", list(map(_escaped, self.header)), rows)
+        return f"{_escaped(self.warning)}\n\n{table}\n\n{_escaped(self.caption)}".lstrip("\n")
 
     def latex(self) -> str:
         """As a `table` with a caption."""
@@ -140,7 +143,7 @@ def _stacked(lines: Sequence[str], place: str) -> str:
 def _latex_table(table: Table) -> str:
     header = [table.header[0] or "System", *table.header[1:]]
     lines = [r"\begin{table}[ht]", r"\centering\footnotesize\setlength{\tabcolsep}{3pt}"]
-    lines.append(rf"\caption{{{_latex_text(f'{table.caption} {table.legend}')}}}\smallskip")
+    lines.append(rf"\caption{{{_latex_text(f'{table.warning} {table.caption} {table.legend}')}}}\smallskip")
     for group in _column_groups(table):
         titles = [_stacked([_latex_text(word) for word in header[column].split()], "b") for column in group]
         lines += [rf"\begin{{tabular}}{{@{{}}p{{0.25\linewidth}}{'r' * len(group)}}}", r"\toprule"]
@@ -163,6 +166,7 @@ _LABELS = {
     "loss": "loss",
 }
 _CONTROL = " (sees the reference)"
+_MARKS = " (node marks)"
 _UNCHECKED = " (unchecked)"
 _TEST = (
     "p ≤ 0.05 by paired bootstrap, after Holm's correction. Systems, baselines and added metrics are corrected apart."
@@ -359,6 +363,7 @@ def shown_name(name: str, scores: Scores) -> str:
     """A system's name for a reader."""
     return (
         name
+        + _MARKS * (name in scores.get("node_marks", ()))
         + _UNCHECKED * (name in scores.get("unchecked", ()))
         + _CONTROL * (name in scores.get("sees_reference", ()))
     )

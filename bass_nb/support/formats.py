@@ -19,7 +19,7 @@ from .errors import BassError
 Record = dict[str, Any]  # a JSON object
 
 FORMAT_VERSIONS = {
-    "dataset": 2,  # version 1 keeps no labels or directions of edges
+    "dataset": 3,  # version 1 keeps no labels or directions of edges, and 2 no numbers of mentions
     "model": 1,
     "run": 1,
     "parse": 2,  # version 1 names no revision of the parser, and holds no given annotation
@@ -31,6 +31,7 @@ FORMAT_VERSIONS = {
     "results": 1,  # a comparison's records, and our own measurements
 }
 WITH_OWN_LAYERS = 2  # the version of a model's config.json that names layers from LAYERS
+WITH_NODE_MARKS = 3  # and of one with node marks
 
 
 def versioned(kind: str, content: Mapping[str, object]) -> Record:
@@ -40,7 +41,7 @@ def versioned(kind: str, content: Mapping[str, object]) -> Record:
 
 def check_version(kind: str, found: object, what: str | Path) -> None:
     """Refuse a format that this release does not know, since reading it could silently give wrong values."""
-    known = range(1, 1 + (WITH_OWN_LAYERS if kind == "model" else FORMAT_VERSIONS[kind]))
+    known = range(1, 1 + (WITH_NODE_MARKS if kind == "model" else FORMAT_VERSIONS[kind]))
     if found not in known:
         versions = " or ".join(map(str, known))
         raise BassError(f"{what} is not of format version {versions}, which this release of bass_nb reads.")
@@ -57,11 +58,14 @@ _BEFORE: dict[str, Record] = {
         "special_tokens": "standard",
         "cut_summaries": "ended",
     },
-    "model": {"repeat_positions": False},
-    "training": {"fast_embeddings": False, "fit_lengths": None},
+    "model": {"repeat_positions": False, "node_marks": False, "graph_start": "neutral"},
+    "training": {"fast_embeddings": False, "fit_lengths": None, "freeze_encoder": False, "test_as_trained": False},
     "search": {"block_words": None, "rules": "study"},
 }
-_NO_PRESET_CHANGED = ("input.chains", "model.repeat_positions", "training.fast_embeddings")
+_NO_PRESET_CHANGED = (
+    *("input.chains", "model.repeat_positions", "model.node_marks"),
+    *("training.fast_embeddings", "training.freeze_encoder", "training.test_as_trained"),
+)
 # The presets had other values for these before `cut_summaries` existed.
 _RESET = ["input.unify", "input.max_summary_tokens"]
 _RESET += [f"search.{name}" for name in ("min_tokens", "max_tokens", "rules", "length_penalty", "block_words")]
@@ -156,7 +160,7 @@ def upgrade(record: Record, kind: str, path: Path) -> Record:
         return record
     record = _without_spacy_as_own_code(_with_all_settings(record))
     if kind == "dataset":
-        return record | {"keeps_edges": record["format_version"] > 1}
+        return record | {"keeps_edges": record["format_version"] > 1, "keeps_mentions": record["format_version"] > 2}
     if kind == "run":
         return _run(record, path.parent)
     return _summaries(record) if kind == "summaries" else record
