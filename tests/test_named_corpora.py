@@ -5,11 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import psutil
 import pytest
-from helpers import all_gone, wait_until
+from helpers import all_gone, wait_until, write_lines
 
+from bass_nb import read_corpus
 from bass_nb.data import named
 from bass_nb.data.patent_corpora import BUILDERS
 
@@ -178,3 +180,25 @@ def test_a_full_disk_and_a_cache_that_cannot_be_written_are_named(start, folder)
     assert "(No space left). Make room" in ended(start("uspto", "g", PATH=str(folder / "bin")))[1]
     (folder / "homes/h").write_text("A file, where the cache should be")
     assert "Could not write" in ended(start("uspto", "h"))[1]
+
+
+def test_dialogsum_keeps_its_makers_splits_and_all_references(start, folder):
+    rows = {name: {"fname": f"{name}_0", "dialogue": f"#Person1#: It's {name}."} for name in ("train", "dev", "test")}
+    with zipfile.ZipFile(folder / "mirror/data.zip", "w") as archive:
+        archive.writestr("DialogSum_Data/dialogsum.train.jsonl", repr(rows["train"] | {"summary": "One."}))
+    write_lines(folder / "mirror/dev.jsonl", [rows["dev"] | {"summary": "One."}])
+    write_lines(folder / "mirror/test.jsonl", [rows["test"] | {"summary1": "One.", "summary2": "Two."}])
+    for arguments in (["add", "."], ["commit", "-m", "Dialogues"]):
+        git(folder, *arguments)
+
+    for split, row in zip(("train", "validation", "test"), rows.values(), strict=True):
+        record = {"id": row["fname"], "text": row["dialogue"], "summary1": "One."}
+        write_lines(folder / f"dialogues/{split}.jsonl", [record | ({"summary2": "Two."} if split == "test" else {})])
+    source = {"url": URL, "commit": git(folder, "rev-parse", "HEAD").strip(), "megabytes": 1}
+    recipe = json.loads((named._RECIPES / "dialogsum.json").read_text())
+    recipe |= {"sources": [source | {"files": files} for files in ("*.zip", "*.jsonl")]}
+    write_lines(folder / "recipes/dialogsum.json", [recipe | {"fingerprint": named._fingerprint(folder / "dialogues")}])
+
+    assert ended(start("dialogsum", "home"))[0] == 0
+    documents = read_corpus(next((folder / "homes/home").rglob("test.jsonl")).parent)
+    assert {own.split: len(own.references) for own in documents} == {"train": 1, "validation": 1, "test": 2}

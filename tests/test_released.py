@@ -121,6 +121,7 @@ def test_a_run_that_it_left_halfway_ends_with_its_weights(released, commit, pate
     torch.testing.assert_close(weights(stopped), weights(folder / "run"), atol=1e-6, rtol=0)
 
     assert all((item.edges is None) == (commit in OF_VERSION_1) for item in dataset.split("train"))
+    assert all(item.mentions is None for item in dataset.split("train"))
     if commit in OF_VERSION_1:
         relational = load_experiment("smoke", {"model.graph_layer": "relational"})
         with refused("a dataset of version 1 lacks"):
