@@ -128,7 +128,7 @@ class CachedDecoder:
         self.steps = 0
 
     def step(self, tokens: Tensor, parents: Tensor) -> Tensor:
-        position, self.steps = torch.tensor([self.steps], device=tokens.device), self.steps + 1
+        position, self.steps = torch.arange(self.steps, self.steps + 1, device=tokens.device), self.steps + 1
         inherited = self.ancestors.take_along_dim(parents[..., None], dim=1)
         if self.steps % 12 == 0 and inherited.is_cpu:
             inherited = _forget_dead_ends(inherited, self.histories)
@@ -237,7 +237,7 @@ def search(
     results = active = [_Results(document, config) for document in range(documents)]
     live = _first_beams(documents, config.beams, marks.start)
     for _ in range(config.max_tokens):
-        logits = decoder.step(live.tokens[..., -1].to(device), live.parents.to(device))
+        logits = decoder.step(*torch.stack([live.tokens[..., -1], live.parents]).to(device))
         forbid = partial(_forbid, live.tokens, marks, config)
         if further:
             log_probabilities = further(logits, live.tokens, [found.document for found in active], forbid)

@@ -19,7 +19,7 @@ from transformers import AutoConfig, PreTrainedModel
 from .attention import Source, propagation_matrix
 from .layers import BassConfig, DecoderLayer, GraphLayer
 from .models.families import family_of
-from .models.long_inputs import in_windows, node_means
+from .models.long_inputs import in_windows, node_means, padding_mask, token_vectors
 from .models.node_marks import NodeMarks
 from .models.own_layers import make_layers
 from .models.seq2seq import GeneratingModel, for_transformers
@@ -157,13 +157,13 @@ class Bass(GeneratingModel):
         """The text and the graph, as the decoder attends to them."""
         if input_ids.shape[1] > self.config.max_input_tokens:
             raise BassError(f"This model reads {self.config.max_input_tokens} tokens, not {input_ids.shape[1]}.")
-        mask = None if attention_mask is None or attention_mask.all() else attention_mask.bool()
+        mask = padding_mask(attention_mask)
         if 0 < self.config.window < input_ids.shape[1]:
             lengths = [input_ids.shape[1]] * len(input_ids) if mask is None else mask.sum(1).tolist()
             states = in_windows(self.text_encoder, input_ids, lengths, self.config.window, self.config.pad_token_id)
         else:
-            states = self.text_encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
-        text = Source(states, None if mask is None else mask[:, None, None])
+            states = token_vectors(self.text_encoder, input_ids, mask)
+        text = Source(states, None if mask is None else mask.to(states.device, non_blocking=True)[:, None, None])
         if not self.graph_encoder:
             return text, None
         recompute = self.gradient_checkpointing and self.training

@@ -210,7 +210,7 @@ class Variant:
 
 
 _PPR = Variant((remove_punctuation, merge_mentions, rules_bottom_up, unify_chains, unify_equal_text), Labels())
-#: The recipes for a graph, by name: `ppr`, `src`, `ud2`, `entity`, `given` and the controls. Add a `Variant`, or a function.
+#: The recipes for a graph, by name, such as `ppr`, `src`, `entity` and `oracle`. Add a `Variant`, or a function.
 VARIANTS: dict[str, Any] = {
     "ppr": _PPR,
     "ud2": replace(_PPR, labels=_UD2),
@@ -257,7 +257,7 @@ def build_graph(
 ) -> SemanticGraph:
     """The Unified Semantic Graph of a parse. Nodes are numbered from 0 in reading order.
 
-    `variant` is "ppr", "src", "ud2", "entity", "given", a control such as "oracle", or your own name in `VARIANTS`.
+    `variant` is "ppr", "src", "ud2", "entity", "given", "oracle", or another name in `VARIANTS`.
     `unify` is "chunk" (the default), "document" or "all".
     `phrases` is "all" or "first". Only an `Oracle` reads the `reference`.
     """

@@ -34,7 +34,7 @@ bass() {
   set -- "${@/#cuda/cpu}"
   case $1 in
     run|train|prepare) "$WARM" -m bass_nb "$@" $SMALL;;
-    ablate) "$WARM" -m bass_nb "$@" --set=training.steps=2 --set=search.max_tokens=6;;  # its arms need their parser
+    ablate) "$WARM" -m bass_nb "$@" --set={model.init=tiny,training.{steps,batch_size}=2,search.max_tokens=6};;
     summarize) "$WARM" -m bass_nb summarize --model facebook/bart-base "${@:2}" $SHORT;;  # a later --model wins
     *) "$WARM" -m bass_nb "$@";;
   esac
@@ -45,9 +45,9 @@ torchrun() {
   PYTHON_EXEC=$WARM "$WARM" -m torch.distributed.run \
     --standalone --local-addr 127.0.0.1 --nproc-per-node 2 "${@/#cuda/cpu}" $SMALL $longer
 }
-srun() { "$@"; }
+srun() { test "$1" = --cpus-per-task=16 && "${@:2}"; }
 scontrol() { echo 127.0.0.1; }
-SLURM_JOB_NODELIST=here SLURM_NNODES=1 SLURM_JOB_ID=1
+SLURM_JOB_NODELIST=here SLURM_NNODES=1 SLURM_JOB_ID=1 SLURM_CPUS_PER_TASK=16
 SHORT="--module my_parser --parser chain --min-tokens 2 --max-tokens 6"
 accelerate() { command accelerate "$@" $SMALL; }
 make() { recipe=$(command make -s -n -C "$ROOT" "$@"); eval "$(grep '^bass run' <<< "$recipe")"; }
@@ -141,6 +141,10 @@ def test_the_commands_of_a_page_work_as_written(page, folder):
 
 
 @pytest.mark.slow
-def test_the_gpu_check_runs_on_a_cpu():
-    done = python(ROOT / "nbs/benchmarks/gpu_check.py", "--device", "cpu", "--toy")
+def test_the_gpu_check_runs_on_a_cpu_with_no_network_or_download(folder):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(folder / "empty"), "HF_HUB_CACHE": str(folder / "empty")}
+    done = python(ROOT / "nbs/benchmarks/gpu_check.py", "--device", "cpu", "--toy", cwd=folder, env=offline)
     assert done.returncode == 0, done.stderr[-3000:]
+    record = json.loads((folder / "runs/gpu-check.json").read_text())
+    assert list(record["relative errors"]) == ["bass", "relational", "windows"] and record["hours for a row"] > 0
+    assert record["two processes"] == "the same weights as one" and "A row of Table 2" in done.stdout

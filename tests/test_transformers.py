@@ -188,7 +188,7 @@ def test_training_goes_on_from_a_model_of_ours(init, finished, folder):
 
 def test_a_model_may_gain_a_graph_side_and_may_not_lose_it(dataset, tokenizer, folder):
     first = Summarizer.from_pretrained(train(TEXT_ONLY, dataset, folder / "first")).model
-    with_graph = build_model("bass", folder / "first/model", max_tokens=600)
+    with_graph = build_model("bass", folder / "first/model", max_tokens=600, graph_start="neutral")
     torch.testing.assert_close(with_graph(**BATCH).logits, first(**BATCH).logits, atol=1e-5, rtol=0)
     Summarizer(with_graph, tokenizer, variant="src").save_pretrained(folder / "graph")
     with refused("would lose"):
@@ -205,6 +205,6 @@ def test_running_out_of_memory_names_the_settings_to_lower(folder):
             beam_search(model, INPUTS)
 
 
-def test_on_a_simulated_device_nothing_is_left_on_the_cpu():
+def test_on_a_simulated_device_nothing_is_left_on_the_cpu_and_little_is_waited_for():
     done = python(SUPPORT / "simulated_device.py")
     assert done.returncode == 0, done.stderr[-3000:]

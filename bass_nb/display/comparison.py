@@ -158,6 +158,7 @@ def _plot_curves(measure: str, curves: Curves, scores: Scores) -> Plot:
 _HEADINGS = {
     "differences": "Differences",
     "scores": "Scores",
+    "published": "Beside the published scores",
     "graphs": "The graphs",
     "seeds": "Each seed",
     "probes": "Probes",

@@ -61,16 +61,18 @@ def _penalised(logits: Tensor, sequences: Tensor, penalties: Sequence[LogitsProc
     return scores.log_softmax(-1) if is_greedy else scores
 
 # %% ../../nbs/toolkit/models/15_further_rules.ipynb #171d0af2
-def _keep_to_spelling(
-    log_probabilities: Tensor, sequences: Tensor, spellers: Sequence[Speller | NameKeeper], needed: int
-) -> None:
-    likeliest = top(log_probabilities, min(100, log_probabilities.shape[1]))[1].tolist()
-    for beam, tokens, candidates in zip(log_probabilities, sequences.tolist(), likeliest, strict=True):
-        for speller in spellers:
-            candidates = speller.allowed(tokens, candidates)
-        allowed = list(islice(candidates, needed))
-        kept = beam[allowed]
-        beam.fill_(-math.inf)[allowed] = kept
+def _keep_to_spelling(scores: Tensor, sequences: Tensor, spellers: Sequence[Sequence[Speller | NameKeeper]]) -> None:
+    """`spellers` are those of each document. A GPU is read once and written once, for all beams together."""
+    beams, rows = sequences.shape[1], scores.view(-1, scores.shape[-1])
+    values, likeliest = top(rows, min(100, rows.shape[1]))
+    is_allowed = np.zeros(likeliest.shape, dtype=bool)
+    for row, (tokens, candidates) in enumerate(zip(sequences.flatten(0, 1).tolist(), likeliest.tolist(), strict=True)):
+        allowed = candidates
+        for speller in spellers[row // beams]:
+            allowed = speller.allowed(tokens, allowed)
+        is_allowed[row, list(map(candidates.index, islice(allowed, 2 * beams)))] = True
+    kept = values.masked_fill(torch.from_numpy(~is_allowed).to(scores.device), -math.inf)
+    rows.fill_(-math.inf).scatter_(1, likeliest, kept)
 
 # %% ../../nbs/toolkit/models/15_further_rules.ipynb #dd4631c7
 class FurtherRules:
@@ -90,12 +92,12 @@ class FurtherRules:
         self, logits: Tensor, sequences: Tensor, documents: Sequence[int], forbid: Callable[[Tensor], Tensor]
     ) -> Tensor:
         """Log-probabilities (documents, beams, vocabulary) for the `documents` that are still in the batch."""
-        scores = _penalised(logits, sequences, [self.penalties[number] for number in documents])
+        scores = _penalised(logits, sequences, [self.penalties[number] for number in documents]).contiguous()
         scores = self._sparing(forbid, scores, sequences) if self.spellers else forbid(scores)
         if self.words:
             self.words.forbid(scores, sequences)
-        for row, number in enumerate(documents if self.spellers else ()):
-            _keep_to_spelling(scores[row], sequences[row], self.spellers[number], 2 * sequences.shape[1])
+        if self.spellers:
+            _keep_to_spelling(scores, sequences, [self.spellers[number] for number in documents])
         return scores
 
     def _sparing(self, forbid: Callable[[Tensor], Tensor], scores: Tensor, sequences: Tensor) -> Tensor:

@@ -8,22 +8,38 @@ __all__ = []
 # %% ../../nbs/toolkit/models/21_long_inputs.ipynb #667384b6
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
+
+# %% ../../nbs/toolkit/models/21_long_inputs.ipynb #dd03ba4c
+def padding_mask(attention_mask: Tensor | np.ndarray | None) -> Tensor | None:
+    """A boolean mask on the device that it came on, or None if nothing is padded."""
+    mask = None if attention_mask is None else torch.as_tensor(attention_mask).bool()
+    return None if mask is None or mask.all() else mask
+
+
+def token_vectors(encoder: PreTrainedModel, input_ids: Tensor, mask: Tensor | None) -> Tensor:
+    """The text encoder's output, for a `padding_mask`."""
+    if mask is not None and mask.device != input_ids.device:
+        mask = mask.to(input_ids.device, non_blocking=True)
+        mask = mask[:, None, None] if encoder.config._attn_implementation == "sdpa" else mask
+    return encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
 
 # %% ../../nbs/toolkit/models/21_long_inputs.ipynb #61cf0f1f
-def _encoded(encoder: nn.Module, windows: Sequence[Tensor], pad: int) -> list[Tensor]:
+def _encoded(encoder: PreTrainedModel, windows: Sequence[Tensor], pad: int) -> list[Tensor]:
     if not windows:
         return []
     ids, lengths = pad_sequence(list(windows), batch_first=True, padding_value=pad), list(map(len, windows))
     mask = torch.arange(max(lengths)) < torch.tensor(lengths)[:, None]
-    states = encoder(input_ids=ids, attention_mask=None if mask.all() else mask.to(ids.device)).last_hidden_state
+    states = token_vectors(encoder, ids, padding_mask(mask))
     return [own[:length] for own, length in zip(states.unbind(), lengths, strict=True)]
 
 
-def in_windows(encoder: nn.Module, input_ids: Tensor, lengths: list[int], window: int, pad: int) -> Tensor:
+def in_windows(encoder: PreTrainedModel, input_ids: Tensor, lengths: list[int], window: int, pad: int) -> Tensor:
     """The tokens' vectors, when each window is encoded by itself between its document's first and last token."""
     documents = [
         [torch.cat([ids[:1], part, ids[length - 1 : length]]) for part in ids[1 : length - 1].split(window - 2)]
@@ -42,7 +58,7 @@ def in_windows(encoder: nn.Module, input_ids: Tensor, lengths: list[int], window
 def node_means(alignment: Tensor, states: Tensor) -> Tensor:
     """C't, of shape (batch, nodes, width)."""
     sizes = alignment.count_nonzero(-1)
-    if alignment.shape[-1] <= 1024:
+    if alignment.shape[-1] <= 1024 or not alignment.is_cpu:
         return (alignment / sizes[..., None].clamp(min=1)).to(states.dtype) @ states
     documents, _, tokens = alignment.nonzero().unbind(1)
     starts = sizes.flatten().cumsum(0) - sizes.flatten()

@@ -50,6 +50,8 @@ class WithRelations(nn.Module):
         places = torch.cat([heads * size + dependents, dependents * size + heads], dim=1)
         of_labels = torch.cat(F.embedding(_label_rows(checksums), self.label_bias).sum(2).chunk(2, dim=-1), dim=1).mT
         places = places.masked_fill(places == 0, size * size)[:, None].expand_as(of_labels)
-        of_kinds = F.embedding(F.pad(_kinds(size).flatten(), (0, 1)).to(nodes.device), self.kind_bias).T
+        of_kinds = F.embedding(
+            F.pad(_kinds(size).flatten(), (0, 1)).to(nodes.device, non_blocking=True), self.kind_bias
+        ).T
         bias = of_kinds.expand(documents, -1, -1).scatter(2, places, 0).scatter_add(2, places, of_labels)
         return _SCALE * bias[..., :-1].unflatten(2, (size, size)).to(nodes.dtype)

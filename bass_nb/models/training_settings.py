@@ -21,9 +21,9 @@ class TrainerSettings:
     """The fields of `TrainingConfig` beyond the study's recipe."""
 
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
-    device_batch_size: PositiveInt = 8
+    device_batch_size: PositiveInt | None = None
     gradient_checkpointing: bool = False
-    loader_workers: NonNegativeInt = 0
+    loader_workers: NonNegativeInt | None = None
     log_every: PositiveInt = 100
     validate_every: PositiveInt = 10_000
     save_every: PositiveInt = 2_000

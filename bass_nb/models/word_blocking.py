@@ -12,6 +12,8 @@ from bisect import bisect
 from collections.abc import Iterator
 from itertools import accumulate
 
+import numpy as np
+import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
@@ -49,7 +51,7 @@ class WordBlocker:
 
     def forbid(self, log_probabilities: Tensor, sequences: Tensor) -> None:
         """Both are of shape (documents, beams, ...)."""
-        for document, beams in enumerate(sequences.tolist()):
-            for beam, tokens in enumerate(beams):
-                if blocked := self.blocked(tokens):
-                    log_probabilities[document, beam, blocked] = -math.inf
+        blocked = [np.array(self.blocked(tokens), dtype=np.int64) for tokens in sequences.flatten(0, 1).tolist()]
+        places = np.concatenate([beam * log_probabilities.shape[-1] + own for beam, own in enumerate(blocked)])
+        if len(places):  # all beams in one copy to a GPU
+            log_probabilities.view(-1).index_fill_(0, torch.from_numpy(places).to(log_probabilities.device), -math.inf)

@@ -224,7 +224,7 @@ def _run_all(request: _Request, tasks: Sequence[RunTask]) -> None:
     in_a_worker = partial(_in_a_worker, max(loky.cpu_count() // at_once, 1), _REGISTRIES)
     work = in_a_worker if at_once > 1 else partial(run_record, workers=request.workers)
     with CACHE.shared():
-        for task, record in in_workers(work, tasks, at_once, one_gpu_each(at_once)):
+        for task, record in in_workers(work, tasks, at_once, one_gpu_each(at_once), "--jobs"):
             request.records.write(task.run.name, record)
             shutil.rmtree(request.out / task.run.name / "checkpoints", ignore_errors=True)  # gone, if it ran before
             _log.info(f"Recorded {task.run.name}")
@@ -233,7 +233,8 @@ def _run_all(request: _Request, tasks: Sequence[RunTask]) -> None:
 def _carry_out(request: _Request, work: _Work) -> None:
     records, first, recipe = request.records, request.runs[0], request.comparison.recipe
     if request.bertscore:
-        load_scorer()  # a failed download should not wait until after the training
+        load_scorer("cpu")  # a failed download should not wait until after the training
+        load_scorer.cache_clear()
     recorded = (run for run in request.known_runs if records[run.name])
     rivals = [run for run in recorded if any(may_come_to_the_same(run, new) for new in work.to_run)]
     runs = [first] * (work.baselines or not work.to_run) + work.to_run + rivals + [run for run, _ in work.to_rescore]
@@ -264,7 +265,7 @@ def _bring_up_to_date(request: _Request, only: Sequence[str] | None) -> None:
     if not recorded:
         request.job.record.write(request.recipe, keeping={})
     plan = {"runs": {run.name: run.arm for run in request.runs}, "arms": list(comparison.arms), "names": request.names}
-    request.records.write("comparison", plan | {"reference": comparison.reference})
+    request.records.write("comparison", plan | {"reference": comparison.reference, "published": comparison.published})
     if any(work) or not recorded.get("input_fingerprint"):
         is_locked = request.out.resolve() == request.records.folder.resolve()
         with nullcontext() if is_locked else only_writer(request.out / ".lock", request.out):
@@ -289,6 +290,7 @@ def ablate(
     With `skip_bad`, bad records are listed and left out.
     """
     comparison, out, records = load_comparison(config), Path(out), Records(Path(results or Path(out, "results")))
+    bertscore = bertscore or bool(comparison.bertscore)
     if not (data := data or comparison.data):
         raise BassError('This comparison names no corpus: add --data, or a line such as data = "uspto" to its file.')
     job = _results_job(records.folder, "--results" if results else "--out")

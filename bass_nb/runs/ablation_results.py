@@ -18,7 +18,15 @@ from ..evaluation import compare, correct, difference
 from ..scoring.bootstrap import multi_bootstrap
 from ..scoring.results import ComparisonScores, Scored, SystemScores, Test
 from ..scoring.systems import warn_of_lengths
-from ..scoring.tables import Table, difference_cell, displayed, number, score_tables, with_controls_marked
+from bass_nb.scoring.tables import (
+    Table,
+    difference_cell,
+    displayed,
+    number,
+    published_table,
+    score_tables,
+    with_controls_marked,
+)
 from ..support.errors import BassError, check_name
 from ..support.formats import Record, read_plan_of_runs, read_versioned, record_name, versioned
 from ..support.jobs import dotted
@@ -194,7 +202,9 @@ def results_of(records: Records, reference: str | None = None) -> ComparisonScor
     own_metrics = list({name: None for record in scored for name in recorded_metrics(record)})
     found = versioned("scores", _compared(records, arms, baselines.get("systems", {}), own_metrics) | _probes(arms))
     found |= {key: baselines[key] for key in ("near_copies", "baseline_words") if key in baselines}
-    missing = [name for name in read_plan_of_runs(records.folder)["runs"] if not records[name]]
+    plan = read_plan_of_runs(records.folder)
+    missing = [name for name in plan["runs"] if not records[name]]
+    found |= {"published": plan["published"]} if plan.get("published") else {}
     found |= {"missing": missing, "settings": records["recipe"]}
     marked = {key: [arm for arm, runs in arms.items() if runs[0].get(key)] for key in ("sees_reference", "unchecked")}
     marked["node_marks"] = [arm for arm, runs in arms.items() if runs[0]["settings"]["model"]["node_marks"]]
@@ -257,6 +267,8 @@ def ablation_tables(found: ComparisonScores) -> dict[str, Table]:
     tables = score_tables(found) if "others" in found else {}
     if found.get("control_passed") is False:
         tables["scores"] = replace(tables["scores"], warning=_CONTROL_FAILED)
+    if tables and "published" in found:
+        tables["published"] = published_table([found, *found["others"]], found["published"])
     found = with_controls_marked(found) if tables else found
     if found["probes"] or found.get("reading"):
         tables["probes"] = _probe_table(found["probes"], found.get("reading", {}))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
 from ..alignment import ModelInput
 from ..models.files import FROM_NOTHING
@@ -21,6 +22,7 @@ from .dataset import PreparedDataset
 from .presets import Experiment, ModelConfig, from_table, load_experiment, read_toml
 from .run_folder import binding_settings
 from ..scoring.baselines import BASELINES, SIZED
+from ..scoring.metrics import ROUGES
 from ..support.errors import BassError, check_name
 from ..support.formats import Record
 from ..support.jobs import dotted, may_change
@@ -70,6 +72,8 @@ class Comparison:
     reference: str | None = None
     test_every: int | None = None
     data: str | None = None
+    bertscore: bool | None = None
+    published: Mapping[str, Mapping[str, float]] | None = None
 
     def runs(self) -> list[Run]:
         """Every arm with every seed, those that train first. A mistake in any is refused."""
@@ -95,6 +99,18 @@ def _run(comparison: Comparison, arm: str, seed: int | None) -> Run:
     return Run(f"{arm}-seed-{experiment.training.seed}", arm, experiment, weights, withhold)
 
 # %% ../../nbs/toolkit/runs/17_comparisons.ipynb #be93ed5a
+def _check_published(found: Comparison) -> None:
+    try:
+        TypeAdapter(bool | None).validate_python(found.bertscore, strict=True)
+        published = TypeAdapter(dict[str, dict[str, float]]).validate_python(found.published or {}, strict=True)
+    except ValidationError as error:
+        raise BassError("`bertscore` is true or false, and `published` has a table of numbers for each arm.") from error
+    for arm, scores in published.items():
+        check_name("published arm", arm, found.arms)
+        for metric in scores:
+            check_name("published score", metric, (*ROUGES, "bertscore"))
+
+
 def load_comparison(source: str | Path | Comparison, changes: Mapping[str, object] | None = None) -> Comparison:
     """A comparison from a TOML file. `changes` apply to the shared recipe."""
     found = source if isinstance(source, Comparison) else _from_file(source)
@@ -105,6 +121,7 @@ def load_comparison(source: str | Path | Comparison, changes: Mapping[str, objec
         raise BassError(f"`seeds` must be a list of different numbers, such as [0, 1, 2], not {seeds!r}.")
     if found.test_every is not None and not (isinstance(found.test_every, int) and found.test_every > 0):
         raise BassError("`test_every` must be a number of steps.")
+    _check_published(found)
     if found.reference is not None:
         check_name("reference arm", str(found.reference), found.arms)
     return replace(found, recipe=load_experiment(found.recipe, changes))
@@ -119,7 +136,10 @@ def _from_file(source: str | Path) -> Comparison:
     table = read_toml(Path(source))
     if "preset" not in table:
         raise BassError(f'{source} names no preset. Begin it with one, such as preset = "miniature".')
-    own = {key: table.pop(key, None) for key in ("arms", "seeds", "reference", "test_every", "data")}
+    own = {
+        key: table.pop(key, None)
+        for key in ("arms", "seeds", "reference", "test_every", "data", "bertscore", "published")
+    }
     if own["data"] is not None and (beside := Path(source).parent / str(own["data"])).exists():
         own["data"] = str(beside)
     return Comparison(from_table(table), **own)

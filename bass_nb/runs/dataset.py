@@ -133,15 +133,15 @@ def _miscounted(folder: Path, split: str, found: int, expected: int) -> BassErro
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #c013
 def _index(shards: Sequence[Path], with_summaries: bool) -> tuple[np.ndarray, int]:
-    """For each document, a column with its shard, its row there and its length; and the number of all rows."""
-    parts, stored = [np.empty((3, 0), dtype=np.int32)], 0
+    """For each document, a column with its shard, row, tokens and nodes; and the number of all rows."""
+    parts, stored = [np.empty((4, 0), dtype=np.int32)], 0
     for number, shard in enumerate(shards):
         with open_shard(shard) as file:
-            table = file.read(["tokens", "summary"] if with_summaries else ["tokens"], use_threads=False)
+            table = file.read(["tokens", "nodes", *["summary"] * with_summaries], use_threads=False)
         rows = np.flatnonzero(table["summary"].is_valid()) if with_summaries else np.arange(len(table))
         stored += len(table)
-        lengths = table["tokens"].to_numpy()[rows]
-        parts.append(np.array([np.full(len(rows), number), rows, lengths], dtype=np.int32))
+        sizes = (table[name].to_numpy()[rows] for name in ("tokens", "nodes"))
+        parts.append(np.array([np.full(len(rows), number), rows, *sizes], dtype=np.int32))
     return np.concatenate(parts, axis=1), stored
 
 # %% ../../nbs/toolkit/runs/01_dataset.ipynb #139fb106
@@ -151,7 +151,7 @@ class Split(Sequence[ModelInput]):
     def __init__(self, shards: Sequence[Path], with_summaries: bool = False, with_edges: bool = True) -> None:
         self.shards = shards
         self._columns = ["tokens", "nodes", *_LISTS, "mentions", *(_EDGES.names if with_edges else ())]
-        (self._shard, self._row, self.lengths), self._stored = _index(shards, with_summaries)
+        (self._shard, self._row, self.lengths, self.nodes), self._stored = _index(shards, with_summaries)
         self._held: pa.Table | None = None
 
     def __len__(self) -> int:
@@ -210,7 +210,8 @@ class Split(Sequence[ModelInput]):
         self._keep(np.flatnonzero([name not in ids for name in self.ids()]))
 
     def _keep(self, kept: np.ndarray) -> None:
-        self._shard, self._row, self.lengths = self._shard[kept], self._row[kept], self.lengths[kept]
+        self._shard, self._row = self._shard[kept], self._row[kept]
+        self.lengths, self.nodes = self.lengths[kept], self.nodes[kept]
         self._held = None
 
     def shard_number(self, index: int) -> int:

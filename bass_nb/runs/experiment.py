@@ -155,12 +155,14 @@ def train(
         search = _search_for(experiment, training, tokenizer.eos_token_id)
         summarizer = Summarizer(model, tokenizer, search=search, device="cpu", **asdict(experiment.input))
         callbacks = [Validation(summarizer, validation, experiment.training), *callbacks]
+        # Before the training: after it, a launcher waits only minutes for the process that saves.
+        keys = training_keys(dataset, set(training.ids())) if is_main else None
         losses = fit_from_checkpoint(model, training, out / "checkpoints", experiment.training, validation, callbacks)
         if is_main:
             write_json(out / "losses.json", versioned("run", {"losses": losses}))
             restore_best(model, out / "checkpoints")
             summarizer.trained_on = {"data": dataset.counts["data"], "fingerprint": dataset.counts["fingerprint"]}
-            if (keys := training_keys(dataset, set(training.ids()))) is not None:
+            if keys is not None:
                 summarizer.training_keys = keys if earlier.keys is None else np.union1d(keys, earlier.keys)
             if earlier.is_incomplete:
                 summarizer.trained_on["unchecked"] = True

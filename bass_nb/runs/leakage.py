@@ -18,23 +18,22 @@ from ..data.corpus import Document, documents_of
 from ..models.files import read_training_keys, saved_summarizer
 from ..models.loading import TrainedOn
 from .dataset import PreparedDataset
-from .stored_corpus import StoredCorpus
+from .shards import KEY_WORDS, text_keys
+from .stored_corpus import StoredCorpus, records_of
 from ..support.errors import BassError
+from ..support.formats import read_versioned
 
 # %% ../../nbs/toolkit/runs/10_leakage.ipynb #1e0e87dc
-_WORDS = 400
-
-
 def training_keys(dataset: PreparedDataset, ids: Collection[str] | None = None) -> np.ndarray | None:
     """The sorted hashes of a dataset's training texts, or of those with these ids. None if its texts are gone."""
     if not (stored := StoredCorpus(dataset.folder)).is_sealed:
         return None
     trained, held_out = set[int](), set[int]()
-    for document in documents_of(stored.records()):
-        if document.split != "train":
-            held_out.add(text_key(document.text, _WORDS))
-        elif document.summary and (ids is None or document.id in ids):
-            trained.add(text_key(document.text, _WORDS))
+    for shard in stored.shards():
+        outcome = read_versioned(shard.outcome, "dataset") if shard.outcome.exists() else {}
+        keys = outcome.get("keys") or text_keys(records_of(shard))
+        held_out.update(keys["held_out"])
+        trained.update(key for name, key in keys["to_learn"] if ids is None or name in ids)
     return np.array(sorted(trained - held_out), dtype=np.int64)
 
 # %% ../../nbs/toolkit/runs/10_leakage.ipynb #afb1c4c5
@@ -50,7 +49,7 @@ class Seen:
         """Whether the model may have learnt from a document of the corpus `data`."""
         if self.keys is None:
             return self.data is not None and data == self.data and (document.split == "train" or document.is_drawn)
-        place = self.keys.searchsorted(key := text_key(document.text, _WORDS))
+        place = self.keys.searchsorted(key := text_key(document.text, KEY_WORDS))
         return bool(place < len(self.keys) and self.keys[place] == key)
 
     def refuse(self, held_out: Sequence[str]) -> None:

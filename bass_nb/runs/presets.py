@@ -190,7 +190,7 @@ PRESETS = {
         model=replace(_FROM_BART, dropout=0.0),
         training=replace(
             _short_run(120, 8, 8, 1e-4, 1e-4, log_every=10, validate_every=500, save_every=500, fit_lengths="both"),
-            device_batch_size=8,
+            device_batch_size=None,
             decay="linear",
             label_smoothing=0.0,
             freeze_encoder=True,

@@ -22,6 +22,7 @@ import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 
 from ..alignment import Reader
+from ..data.cleaning import text_key
 from ..data.corpus import SPLITS, Document, Fault
 from ..data.given import GIVEN_JSON
 from ..models.own_code import Tables
@@ -86,6 +87,18 @@ class Failure(TypedDict):
     id: str | None
     reason: str
     position: int
+
+
+KEY_WORDS = 400  # a text is known by a hash of its first so many words
+
+
+def text_keys(records: Iterable[Document | Fault]) -> Record:
+    """The hashes of the `held_out` texts, and the ids and hashes of those `to_learn` from."""
+    documents = [(own, text_key(own.text, KEY_WORDS)) for own in records if isinstance(own, Document)]
+    return {
+        "to_learn": [[own.id, key] for own, key in documents if own.split == "train" and own.summary],
+        "held_out": [key for own, key in documents if own.split != "train"],
+    }
 
 
 class Shard:
@@ -237,6 +250,7 @@ def prepare_shard(
         RULES[kind].update(definitions)
     reader = reader_of(folder, config)
     kept = _kept_chunks(Shard(donor, number), shard) if donor else _kept_chunks(shard)
+    left_blank: Record = dict.fromkeys(without)
     rows: dict[str, list[Record]] = {split: [] for split in SPLITS}
     parses, failures, graphs = list[Record](), list[Failure](), Counter[str]()
     for position, (record, fingerprint) in enumerate(records):
@@ -255,8 +269,13 @@ def prepare_shard(
         read = replace(document, text=parsed.text[: parsed.read_to])
         item = reader.encode(parsed := annotated(document, parsed, reader), document.summary)
         graphs.update(graph_counts(parsed, item))
-        rows[document.split].append(to_row(read, replace(item, **dict.fromkeys(without))))
-    _store(shard, parses, rows, {"failures": failures, "copies": left_out, "graphs": graphs})
+        rows[document.split].append(to_row(read, replace(item, **left_blank)))
+    _store(
+        shard,
+        parses,
+        rows,
+        {"failures": failures, "copies": left_out, "graphs": graphs, "keys": text_keys(own for own, _ in records)},
+    )
 
 # %% ../../nbs/toolkit/runs/02_shards.ipynb #aef22697
 def _hashes_of_inputs(rows: list[Record]) -> dict[str, str]:

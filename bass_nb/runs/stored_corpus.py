@@ -57,7 +57,7 @@ class DamagedCorpus(BassError):
     """A shard's records are lost."""
 
 
-def _records_of(shard: Shard) -> list[Document | Fault]:
+def records_of(shard: Shard) -> list[Document | Fault]:
     if not (records := shard.records()):
         raise DamagedCorpus(f"{shard.documents} is missing or damaged: run the command that prepared it again.")
     return [record for record, _ in records]
@@ -78,7 +78,7 @@ class StoredCorpus:
         return [Shard(self.folder, number) for number in range(self._count)]
 
     def records(self) -> Iterator[Document | Fault]:
-        return (record for shard in self.shards() for record in _records_of(shard))
+        return (record for shard in self.shards() for record in records_of(shard))
 
     def write(self, corpus: Iterable[Document | Fault], size: int, retry: bool) -> None:
         """Copy a corpus or, if that was done, compare it and take in what was mended or lost."""
@@ -155,7 +155,7 @@ class Survey:
 
     def _noting(self, stored: StoredCorpus) -> Iterator[Document | Fault]:
         for shard in stored.shards():
-            records, openings = _records_of(shard), set[int]()
+            records, openings = records_of(shard), set[int]()
             for document in (record for record in records if isinstance(record, Document)):
                 self.repeated += any(hash(document.text) in texts for texts in self._texts.values())
                 self._texts[document.split].add(hash(document.text))
@@ -180,7 +180,7 @@ class Survey:
     def _copies_in(self, shard: Shard) -> list[int]:
         return [
             place
-            for place, record in enumerate(_records_of(shard))
+            for place, record in enumerate(records_of(shard))
             if isinstance(record, Document)
             and record.split == "train"
             and (same_opening := self._held_out.get(text_key(record.text, words=20)))

@@ -9,21 +9,25 @@ __all__ = ['fit']
 import hashlib
 import json
 import logging
+import math
 import os
 import shutil
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from copy import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+import loky
 import numpy as np
 import torch
 import torch.nn.functional as F
 from accelerate import PartialState
+from accelerate.utils import gather_object
 from safetensors import SafetensorError
 from transformers import EvalPrediction, Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
 from transformers.integrations import get_available_reporting_integrations
@@ -35,7 +39,9 @@ from ..model import Bass
 from ..models.frozen_encoder import frozen
 from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
 from .dataset import Split
+from .preemption import Preemption, heed_only_the_parent
 from .warm_up import copying_example, copying_probe, stretch_length
+from .worst_batch import largest_that_fits, worst_input
 from ..scoring.metrics import ROUGES
 from ..support.devices import choose_device, has_bf16, if_memory_runs_out, why_no_gpu
 from ..support.errors import BassError, check_name
@@ -81,6 +87,11 @@ class _AllEpochs(torch.utils.data.Dataset):
 class _Steps(TrainerCallback):
     def __init__(self, advance: Callable[[int], None]) -> None:
         self.advance = advance
+
+    def on_train_begin(
+        self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object
+    ) -> None:
+        state.compute_steps(args, state.max_steps)  # a checkpoint brings its own intervals of logs and saves
 
     def on_step_begin(self, args: TrainingArguments, state: TrainerState, control: TrainerControl, **_: object) -> None:
         torch.manual_seed(
@@ -128,7 +139,7 @@ def _loss_per_token(found: EvalPrediction) -> dict[str, float]:
 
 
 class _Trainer(Trainer):
-    _step_loss: torch.Tensor | int = 0
+    _first_bad_step: torch.Tensor | float = math.inf
 
     def floating_point_ops(self, inputs: object) -> int:
         return 0  # the estimate counts the parameters anew at every step, which a small model feels
@@ -146,12 +157,25 @@ class _Trainer(Trainer):
 
     def training_step(self, *arguments: object, **options: object) -> torch.Tensor:
         loss = super().training_step(*arguments, **options)
-        self._step_loss += loss
-        if self.accelerator.sync_gradients:
-            total, self._step_loss = self.accelerator.reduce(self._step_loss), 0
-            if not total.isfinite():
-                raise _diverged(f"The loss is not finite at step {self.state.global_step + 1}", self.args.output_dir)
+        bad_step = torch.where(loss.isfinite(), math.inf, self.state.global_step + 1)
+        self._first_bad_step = bad_step.clamp(max=self._first_bad_step)  # type: ignore[call-overload]
+        if loss.is_cpu and self.accelerator.sync_gradients:
+            self._stop_if_diverged()
         return loss
+
+    def _stop_if_diverged(self) -> None:
+        if math.isfinite(step := self.accelerator.gather(self._first_bad_step).min().item()):
+            raise _diverged(f"The loss is not finite at step {step:.0f}", self.args.output_dir)
+
+    def _maybe_log_save_evaluate(self, *arguments: object, **options: object) -> None:
+        is_due = self.control.should_log or self.control.should_save or self.control.should_evaluate
+        if is_due and torch.is_tensor(self._first_bad_step):
+            self._stop_if_diverged()
+        super()._maybe_log_save_evaluate(*arguments, **options)
+
+    def _load_scaler(self, checkpoint: str | None) -> None:
+        if self.accelerator.scaler is not None:  # only fp16 has one, and the checkpoint may be from fp16
+            super()._load_scaler(checkpoint)
 
 # %% ../../nbs/toolkit/runs/07_trainer.ipynb #e3054e11
 class _Sealing(TrainerCallback):
@@ -193,6 +217,14 @@ def device_and_precision(config: TrainingConfig) -> tuple[torch.device, str]:
     return device, precision
 
 # %% ../../nbs/toolkit/runs/07_trainer.ipynb #26800865
+def loader_workers(config: TrainingConfig, device: torch.device) -> int:
+    """How many processes load the data for each device. By default a GPU gets up to four, as the cores allow."""
+    if config.loader_workers is not None:
+        return config.loader_workers
+    cores = loky.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return 0 if device.type == "cpu" or sys.platform != "linux" else min(max(cores - 1, 1), 4)
+
+
 def _device_arguments(config: TrainingConfig, processes: int) -> dict[str, object]:
     device, precision = device_and_precision(config)
     return {
@@ -200,22 +232,29 @@ def _device_arguments(config: TrainingConfig, processes: int) -> dict[str, objec
         "fp16": precision == "fp16",
         "use_cpu": device.type == "cpu",
         "ddp_backend": "gloo" if device.type == "cpu" and processes > 1 else None,
-        "dataloader_num_workers": config.loader_workers,
+        "dataloader_num_workers": (workers := loader_workers(config, device)),
+        "dataloader_multiprocessing_context": "fork" if workers and sys.platform == "linux" else None,
+        "accelerator_config": {"non_blocking": device.type == "cuda"},
         "dataloader_pin_memory": device.type == "cuda",
         "activation_checkpointing": config.gradient_checkpointing,
         "full_determinism": config.deterministic,
     }
 
 # %% ../../nbs/toolkit/runs/07_trainer.ipynb #4125ab09
-def _batch_arguments(config: TrainingConfig, processes: int) -> dict[str, object]:
+def _sizes_at_once(config: TrainingConfig, processes: int, most: int | None) -> list[int]:
+    """The numbers of documents into which a process can divide its share of a step."""
     share, rest = divmod(config.batch_size, processes)
     if rest:
         raise BassError(f"A batch of {config.batch_size} cannot be divided among {processes} processes.")
-    at_once = max(size for size in range(1, config.device_batch_size + 1) if share % size == 0)
+    return [size for size in range(1, (most or share) + 1) if share % size == 0]
+
+
+def _batch_arguments(config: TrainingConfig, processes: int) -> dict[str, object]:
+    at_once = max(_sizes_at_once(config, processes, config.device_batch_size or 8))
     return {
         "per_device_train_batch_size": at_once,
         "per_device_eval_batch_size": at_once,
-        "gradient_accumulation_steps": share // at_once,
+        "gradient_accumulation_steps": config.batch_size // processes // at_once,
         "train_sampling_strategy": "sequential",
         "remove_unused_columns": False,
     }
@@ -271,12 +310,47 @@ def check_training(config: TrainingConfig) -> None:
     _logging_arguments(config)
 
 # %% ../../nbs/toolkit/runs/07_trainer.ipynb #c025
-def collator(config: BassConfig, device: torch.device) -> Callable[[Sequence[ModelInput]], dict[str, torch.Tensor]]:
-    """How to make a batch for this model on this device."""
+def _batch(items: Sequence[ModelInput], config: BassConfig, for_cpu: bool) -> dict[str, Any]:
+    if torch.utils.data.get_worker_info():
+        heed_only_the_parent()
     most = (config.max_input_tokens, config.learned_positions or None)
-    return partial(collate, pad_token_id=config.pad_token_id, multiple=1 if device.type == "cpu" else 64, most=most)
+    batch = collate(items, config.pad_token_id, 1 if for_cpu else 64, most)
+    return batch if for_cpu else {**batch, "attention_mask": batch["attention_mask"].numpy()}
+
+
+def collator(config: BassConfig, device: torch.device) -> Callable[[Sequence[ModelInput]], dict[str, Any]]:
+    """How to make a batch for this model on this device."""
+    return partial(_batch, config=config, for_cpu=device.type == "cpu")
+
+# %% ../../nbs/toolkit/runs/07_trainer.ipynb #4d268404
+def _size_that_fits(model: Bass, splits: Sequence[Sequence[ModelInput]], config: TrainingConfig) -> int:
+    sizes = _sizes_at_once(config, PartialState().num_processes, config.device_batch_size)
+    if config.gradient_checkpointing:
+        model.gradient_checkpointing_enable()
+    collate, precision = collator(model.config, model.device), resolved_precision(config)
+    fitting = min(gather_object([largest_that_fits(model, worst_input(*splits), sizes, collate, precision)]))
+    if config.device_batch_size and fitting < max(sizes):
+        raise BassError(
+            f"The GPU's memory would not hold {max(sizes)} of the longest documents. Set training.device_batch_size "
+            f"to {fitting}, or to null for as many as fit."
+        )
+    return fitting
 
 # %% ../../nbs/toolkit/runs/07_trainer.ipynb #525d0c71
+_FOR_LESS_MEMORY = (
+    "lower training.device_batch_size, or set training.gradient_checkpointing=true. With either, the same --out resumes"
+)
+
+
+def _announce(arguments: TrainingArguments, config: TrainingConfig) -> None:
+    if arguments.process_index == 0:
+        name = torch.cuda.get_device_name() if arguments.device.type == "cuda" else arguments.device.type.upper()
+        _log.info(
+            f"Training on {name} in {resolved_precision(config)}, with {arguments.world_size} process(es) "
+            f"that each take {arguments.per_device_train_batch_size} document(s) at once"
+        )
+
+
 def fit_from_checkpoint(
     model: Bass,
     training: Sequence[ModelInput],
@@ -292,15 +366,17 @@ def fit_from_checkpoint(
     model.config.label_smoothing = config.label_smoothing
     has_own_layers = bool(model.config.decoder_layer or model.config.graph_layer)
     arguments = _arguments(config, folder, len(validation) > 0, has_own_layers)
-    if arguments.process_index == 0:
-        name = torch.cuda.get_device_name() if arguments.device.type == "cuda" else arguments.device.type.upper()
-        _log.info(f"Training on {name} in {device_and_precision(config)[1]}, with {arguments.world_size} process(es)")
-    with if_memory_runs_out(
-        f"lower training.device_batch_size from {config.device_batch_size}, or set "
-        "training.gradient_checkpointing=true. Neither changes what is learnt, so the same --out resumes"
-    ):
+    with ExitStack() as stack:
+        stack.enter_context(if_memory_runs_out(_FOR_LESS_MEMORY))
+        model.to(arguments.device)
+        if config.freeze_encoder:
+            stack.enter_context(frozen(model.text_encoder))
+        if arguments.device.type not in ("cpu", "mps"):  # which would swap, where a GPU refuses
+            config = replace(config, device_batch_size=_size_that_fits(model, [training, validation], config))
+            vars(arguments).update(_batch_arguments(config, arguments.world_size))
+        _announce(arguments, config)
         trainer = _Trainer(
-            model.to(arguments.device),
+            model,
             arguments,
             data_collator=collator(model.config, arguments.device),
             train_dataset=_AllEpochs(training, config, model.config.window),
@@ -309,8 +385,7 @@ def fit_from_checkpoint(
             optimizers=make_optimizer(model, config),
             callbacks=[_Sealing(config.keep_checkpoints), _Copying(validation, config), *callbacks],
         )
-        with frozen(model.text_encoder) if config.freeze_encoder else nullcontext():
-            _resume(trainer, folder)
+        _resume(trainer, folder)
     trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).eval()  # takes mixed precision off `forward`
     return _losses(trainer.state.log_history)
 
@@ -320,6 +395,8 @@ def _resume(trainer: Trainer, folder: Path) -> None:
     with quietly(), ExitStack() as stack:
         bar = progress("Training", "steps", trainer.args.max_steps, step_of(latest) if latest else 0)
         trainer.add_callback(_Steps(stack.enter_context(bar) if trainer.is_world_process_zero() else lambda _: None))
+        trainer.add_callback(preemption := Preemption())
+        stack.enter_context(preemption.listening())
         trainer.remove_callback(PrinterCallback)
         try:
             trainer.train(resume_from_checkpoint=str(latest) if latest else None)

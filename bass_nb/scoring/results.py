@@ -112,6 +112,7 @@ class ComparisonScores(Scores):
     probes: dict[str, Record]
     reading: dict[str, dict[str, Test]]
     missing: list[str]
+    published: NotRequired[dict[str, dict[str, float]]]
     control_passed: NotRequired[bool]
 
 

@@ -382,6 +382,20 @@ def with_controls_marked(scores: _Scores) -> _Scores:
         found["subsets"] = {label: renamed(part) for label, part in found["subsets"].items()}
     return cast(_Scores, found)
 
+# %% ../../nbs/toolkit/scoring/09_tables.ipynb #9a041f15
+def published_table(systems: Sequence[SystemScores], published: Mapping[str, Mapping[str, float]]) -> Table:
+    """Our scores, each above the published one."""
+    metrics, rows = [name for name in _LABELS if any(name in own for own in published.values())], list[list[str]]()
+    ours = {system["name"]: system for system in systems}
+    for name, theirs in published.items():
+        if name in ours:
+            rows.append(means_row(f"{name}, ours", ours[name], metrics))
+            if ours[name]["unfinished"] and ours[name]["finished_only"]["documents"]:
+                rows.append(means_row(f"{name}, finished only", ours[name]["finished_only"], metrics))
+        rows.append([f"{name}, published", *(_cell(theirs.get(metric), None, 2) for metric in metrics), ""])
+    caption = "Our means with 95% intervals, and the published scores, which compare only on the same corpus."
+    return Table([*_header(metrics), "documents"], rows, caption)
+
 # %% ../../nbs/toolkit/scoring/09_tables.ipynb #d91ee598
 def score_tables(scores: Scores) -> dict[str, Table]:
     """The tables `scores`, `differences` (of several systems), `style`, `subsets` (given a corpus) and `graphs`."""

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/toolkit/support/8_devices.ipynb #76b19a7f
 import os
+import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from copy import deepcopy
@@ -26,11 +27,25 @@ def why_no_gpu() -> str:
     return "this build of torch has no CUDA"
 
 
+def _check_not_too_old(device: torch.device) -> torch.device:
+    """Refuse a card for which this build of torch has no kernels."""
+    if device.type == "cuda" and torch.version.cuda:
+        built_for = [int(number) for name in torch.cuda.get_arch_list() for number in re.findall(r"\d+", name)]
+        major, minor = torch.cuda.get_device_capability(device)
+        if 10 * major + minor < (oldest := min(built_for, default=0)):
+            raise BassError(
+                f"{torch.cuda.get_device_name(device)} is too old for torch {torch.__version__}: its compute "
+                f"capability is {major}.{minor}, and this build needs {oldest / 10}. Install a build of torch for an "
+                "earlier CUDA version, or add --device cpu."
+            )
+    return device
+
+
 def choose_device(name: str | torch.device | None) -> torch.device:
     """The device that "auto", "cpu", "cuda", "cuda:1" or the like stands for."""
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     if name in (None, "auto"):
-        return accelerator or torch.device("cpu")
+        return _check_not_too_old(accelerator or torch.device("cpu"))
     try:
         device = torch.device(str(name).lower())
     except RuntimeError as error:
@@ -39,7 +54,7 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         raise BassError(f"torch sees no '{name}' device" + (f": {why_no_gpu()}." if device.type == "cuda" else "."))
     if device.type != "cpu" and (device.index or 0) >= (count := torch.accelerator.device_count()):
         raise BassError(f"There is no '{name}': torch sees {count} GPU(s), counted from 0.")
-    return device
+    return _check_not_too_old(device)
 
 # %% ../../nbs/toolkit/support/8_devices.ipynb #d5e6aa48
 def one_gpu_each(processes: int) -> list[dict[str, str]]:

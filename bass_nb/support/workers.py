@@ -26,7 +26,9 @@ def _follow_parent(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.2)
-        os._exit(1)
+        while True:  # this ends the worker at once, or as soon as its training is saved
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.2)
 
     tqdm.set_lock(threading.RLock())  # its own lock is a semaphore, which a killed worker would leave behind
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -42,10 +44,12 @@ def in_workers(
     jobs: Iterable[_Item],
     workers: int | None = None,
     environments: Sequence[dict[str, str]] = (),
+    option: str = "--workers",
 ) -> Generator[tuple[_Item, _Result], None, None]:
     """Each job and its result, from `workers` processes or one for each core. A single worker is this process.
 
     With `environments`, there is a worker for each, which starts with those variables.
+    `option` is the one by which the user chose their number.
     """
     workers, to_come = workers or loky.cpu_count(), iter(jobs)
     if workers == 1:
@@ -62,7 +66,7 @@ def in_workers(
                 waiting |= {pool.submit(task, job): (pool, job) for job in islice(to_come, 1)}
     except BrokenExecutor as error:
         raise BassError(
-            "A worker was killed, perhaps for lack of memory. Run again, or with fewer --workers."
+            f"A worker was killed, perhaps for lack of memory. Run again, or with fewer {option}."
         ) from error
     finally:
         for pool in set(slots):

@@ -1,15 +1,22 @@
-"""A small training run, as a process that can be killed: training_job.py FOLDER DROPOUT [step|saving|tidying N]."""
+"""A small training run, as a process that can be killed: training_job.py FOLDER DROPOUT [MOMENT STEP].
 
+The moment is step, saving, tidying, SIGTERM or SIGUSR1.
+"""
+
+import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from safetensors.torch import load_file
+from transformers import TrainerCallback
 
 from bass_nb.alignment import ModelInput
 from bass_nb.runs.trainer import fit
@@ -46,6 +53,18 @@ def die_when(function, condition):
     return wrapped
 
 
+class Signalling(TrainerCallback):
+    """During a step, signals the last process and its loader's workers, from outside, as a cluster would."""
+
+    def __init__(self, name, step):
+        self.name, self.step = name, step
+
+    def on_step_begin(self, args, state, control, **_):
+        if state.global_step + 1 == self.step and args.process_index == args.world_size - 1:
+            processes = " ".join(str(own.pid) for own in (*multiprocessing.active_children(), psutil.Process()))
+            subprocess.run(f"kill -{self.name.removeprefix('SIG')} {processes}", shell=True, check=True)
+
+
 if __name__ == "__main__":
     folder, dropout, moment, step, *_ = *sys.argv[1:], None, None
     model, inputs = start(float(dropout))
@@ -55,4 +74,7 @@ if __name__ == "__main__":
         torch.save = die_when(torch.save, lambda _, path: f"checkpoint-{step}/scheduler" in str(path))
     elif moment == "tidying":
         shutil.rmtree = die_when(shutil.rmtree, lambda path: str(path).endswith(f"checkpoint-{step}"))
-    fit(model, inputs, folder, replace(CONFIG, validate_every=4), inputs[:3])
+    config, callbacks = replace(CONFIG, validate_every=4), []
+    if moment in ("SIGTERM", "SIGUSR1"):
+        config, callbacks = replace(config, save_every=100, loader_workers=1), [Signalling(moment, int(step))]
+    fit(model, inputs, folder, config, inputs[:3], callbacks)
