@@ -9,9 +9,10 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import psutil
 import pytest
 import torch
-from helpers import PATENTS, ROOT, SUPPORT, TEXT_ONLY, TORCHRUN, TOY, python, refused, wait_until
+from helpers import PATENTS, ROOT, SUPPORT, TEXT_ONLY, TORCHRUN, TOY, all_gone, python, refused, wait_until
 from training_job import CONFIG, final_weights, start
 from transformers import RobertaConfig, RobertaForMaskedLM
 
@@ -65,25 +66,30 @@ def test_a_signal_to_one_of_two_processes_saves_both(folder):
 
 
 TWO_JOBS = """
-import sys
+import os, sys
 from bass_nb import ablate, load_experiment
 from bass_nb.runs.comparisons import Comparison
-slowly = dict.fromkeys(["steps", "save_every", "validate_every"], 10_000)
+slowly = dict.fromkeys(["steps", "save_every", "validate_every"], 3000)
 slowly |= {"loader_workers": 1, "report_to": "tensorboard"}
+print(os.getpid(), flush=True)
 recipe = load_experiment("smoke", {"model.system": "rts2s", "training": slowly})
 ablate(Comparison(recipe, {"text": {}}, [0, 1]), sys.argv[1], sys.argv[2], only=["text"], workers=1, jobs=2)
 """
 
 
 def test_the_jobs_of_a_comparison_save_when_it_is_terminated(folder):
-    job = subprocess.Popen([sys.executable, "-S", SUPPORT / "warm.py", "-c", TWO_JOBS, PATENTS, folder])
-    try:
+    command = [sys.executable, "-S", SUPPORT / "warm.py", "-c", TWO_JOBS, PATENTS, folder]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as job:
+        parent = psutil.Process(int(job.stdout.readline()))
         wait_until(lambda: job.poll() is not None or len(list(folder.rglob("events.out.*"))) == 2)
-        assert job.poll() is None
-        job.terminate()
-        wait_until(lambda: all(saved_steps(folder / f"text-seed-{seed}/checkpoints") for seed in (0, 1)), 60)
-    finally:
-        job.kill()
+        workers = parent.children(recursive=True)
+        parent.terminate()
+        try:
+            all_gone(workers)
+        finally:
+            for worker in filter(psutil.Process.is_running, workers):
+                worker.kill()
+    assert all(0 < saved_steps(folder / f"text-seed-{seed}/checkpoints")[0] < 3000 for seed in (0, 1))
 
 
 def test_a_job_that_dies_is_blamed_on_jobs(folder):

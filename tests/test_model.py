@@ -132,7 +132,8 @@ def test_from_bart_bass_gives_transformers_logits_and_greedy_tokens(name, item):
     batch = collate([item])
     summary = batch["labels"]
     with quietly():
-        ours, theirs = build_model("bass", name), transformers.BartForConditionalGeneration.from_pretrained(name)
+        ours = build_model("bass", name, graph_start="neutral")
+        theirs = transformers.BartForConditionalGeneration.from_pretrained(name)
     with torch.no_grad():
         close(logits(ours, item), theirs(batch["input_ids"], labels=summary).logits, 1e-4)
     theirs.generation_config = transformers.GenerationConfig(**greedy, **marks)
