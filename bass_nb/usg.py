@@ -306,6 +306,5 @@ def _shuffled_oracle(parsed: Parse, reference: str) -> nx.MultiDiGraph:
     return controls.shuffled(_oracle(parsed, reference))
 
 
-VARIANTS.setdefault("shuffled", _shuffled)
-VARIANTS.setdefault("oracle", Oracle(_oracle))
-VARIANTS.setdefault("oracle-shuffled", Oracle(_shuffled_oracle))
+_CONTROLS = {"shuffled": _shuffled, "oracle": Oracle(_oracle), "oracle-shuffled": Oracle(_shuffled_oracle)}
+VARIANTS.update(_CONTROLS | VARIANTS)  # running this page replaces none

@@ -26,6 +26,7 @@ from .reading import most_tokens
 from ..support.errors import BassError
 from ..support.formats import Record
 
+#: How a new graph side starts beside a trained decoder: `warm` or `neutral`.
 GraphStart = Literal["warm", "neutral"]
 _Model = TypeVar("_Model", bound=PreTrainedModel)
 
