@@ -34,7 +34,8 @@ bass() {
   set -- "${@/#cuda/cpu}"
   case $1 in
     run|train|prepare) "$WARM" -m bass_nb "$@" $SMALL;;
-    ablate) "$WARM" -m bass_nb "$@" --set={model.init=tiny,training.{{steps,batch_size}=2,precision=fp32},search.max_tokens=6};;
+    ablate) "$WARM" -m bass_nb "$@" --set=model.init=tiny --set=search.max_tokens=6 \
+      --set=training.{steps=2,batch_size=2,precision=fp32};;  # its arms need their parser
     summarize) "$WARM" -m bass_nb summarize --model facebook/bart-base "${@:2}" $SHORT;;  # a later --model wins
     *) "$WARM" -m bass_nb "$@";;
   esac

@@ -23,7 +23,8 @@ from bass_nb.runs.checkpoints import complete_checkpoints, step_of
 from bass_nb.runs.comparisons import Comparison, load_comparison
 from bass_nb.runs.dataset import PreparedDataset
 from bass_nb.runs.leakage import training_keys
-from bass_nb.runs.trainer import fit, loader_workers
+from bass_nb.runs.trainer import fit
+from bass_nb.runs.trainer_arguments import loader_workers
 from bass_nb.scoring import bertscore
 from bass_nb.scoring.metrics import METRICS
 from bass_nb.support.devices import choose_device

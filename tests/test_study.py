@@ -19,7 +19,8 @@ from bass_nb.data.corpus import scan_corpus
 from bass_nb.decoding import SearchConfig, beam_search
 from bass_nb.runs import study_weights
 from bass_nb.runs.experiment import check_corpus
-from bass_nb.runs.trainer import check_training, collator, fit
+from bass_nb.runs.trainer import fit
+from bass_nb.runs.trainer_arguments import check_training, collator
 from bass_nb.training import parameter_groups
 
 pytestmark = pytest.mark.slow

@@ -107,8 +107,9 @@ def _kept_score(config: PreTrainedConfig, propagate: _Propagate) -> float:
 
 
 def _start_warm(model: PreTrainedModel, propagate: _Propagate) -> None:
-    norms = (own for name, own in model.text_encoder.named_modules() if "embedding" not in name)
-    scale = [own for own in norms if isinstance(own, torch.nn.LayerNorm)][-1].weight.square().mean().sqrt()
+    parts = (own for name, own in model.text_encoder.named_modules() if "embedding" not in name)
+    gains = [torch.ones(1), *(own.weight for own in parts if isinstance(own, torch.nn.LayerNorm))]
+    scale = gains[-1].square().mean().sqrt()
     for layer in model.graph_encoder.layers:
         for last, norm in ((layer.attention.output, layer.norm), (layer.feed_forward.down, layer.feed_forward.norm)):
             last.weight.zero_()

@@ -25,7 +25,7 @@ from .presets import Experiment, fitted_names, load_experiment
 from .run_folder import OF_TESTING, as_begun, run_job
 from .shards import kept_parse
 from .stored_corpus import StoredCorpus
-from .trainer import resolved_precision
+from .trainer_arguments import resolved_precision
 from ..scoring.results import Scores
 from ..scoring.systems import ScoreOptions, Sources, score_systems
 from ..summarizer import Summarizer

@@ -36,7 +36,8 @@ from .preparation import prepare
 from .presets import Experiment, fitted_search, load_experiment, with_values
 from .run_folder import as_begun, check_resumable, claimed_run, is_trained, run_job, with_precision
 from .staleness import check_stored_inputs
-from .trainer import check_training, fit_from_checkpoint
+from .trainer import fit_from_checkpoint
+from .trainer_arguments import check_training
 from .validation import Validation, restore_best
 from ..scoring.near_copies import check_searchable
 from ..scoring.own_metrics import try_metrics

@@ -18,7 +18,7 @@ from .checkpoints import last_whole_checkpoint
 from .dataset import PreparedDataset, behaviour_of, dataset_job, own_rules
 from .presets import Experiment, with_values
 from .toy_run import training_behaviour
-from .trainer import resolved_precision
+from .trainer_arguments import resolved_precision
 from ..support.errors import BassError
 from ..support.formats import Record
 from ..support.jobs import Job, JobRecord, binding, differences, may_change

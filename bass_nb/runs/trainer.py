@@ -12,39 +12,39 @@ import logging
 import math
 import os
 import shutil
-import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from copy import copy
 from dataclasses import asdict, replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
 
-import loky
 import numpy as np
 import torch
 import torch.nn.functional as F
 from accelerate import PartialState
-from accelerate.utils import gather_object
 from safetensors import SafetensorError
 from transformers import EvalPrediction, Trainer, TrainerCallback, TrainerControl, TrainerState, TrainingArguments
-from transformers.integrations import get_available_reporting_integrations
 from transformers.trainer_callback import PrinterCallback
 
-from ..alignment import ModelInput, collate
+from ..alignment import ModelInput
 from ..layers import BassConfig
 from ..model import Bass
 from ..models.frozen_encoder import frozen
 from .checkpoints import complete_checkpoints, last_whole_checkpoint, seal, step_of
 from .dataset import Split
-from .preemption import Preemption, heed_only_the_parent
+from .preemption import Preemption
+from bass_nb.runs.trainer_arguments import (
+    batch_arguments,
+    collator,
+    resolved_precision,
+    size_that_fits,
+    trainer_arguments,
+)
 from .warm_up import copying_example, copying_probe, stretch_length
-from .worst_batch import largest_that_fits, worst_input
 from ..scoring.metrics import ROUGES
-from ..support.devices import choose_device, has_bf16, if_memory_runs_out, why_no_gpu
-from ..support.errors import BassError, check_name
+from ..support.devices import if_memory_runs_out
+from ..support.errors import BassError
 from ..support.formats import Record
 from ..support.jobs import JobRecord, agree, binding, may_change
 from ..support.pretrained import quietly
@@ -191,151 +191,6 @@ class _Sealing(TrainerCallback):
         if args.should_save:
             seal(Path(args.output_dir, f"checkpoint-{state.global_step}"), self.keep)
 
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #c013
-def resolved_precision(config: TrainingConfig) -> Literal["bf16", "fp16", "fp32"]:
-    """The precision of a training on this machine."""
-    if config.precision != "auto":
-        return config.precision
-    launched = os.environ.get("ACCELERATE_MIXED_PRECISION")
-    if launched == "bf16" or has_bf16(choose_device(config.device)):
-        return "bf16"
-    return "fp16" if launched == "fp16" else "fp32"
-
-
-def device_and_precision(config: TrainingConfig) -> tuple[torch.device, str]:
-    """Where a training will run, and in which precision."""
-    device, precision = choose_device(config.device), resolved_precision(config)
-    if device.index is not None:
-        raise BassError("To train on one card of several, give --device cuda and set CUDA_VISIBLE_DEVICES.")
-    if device.type == "cpu" and config.device == "auto" and config.steps >= 100_000:
-        raise BassError(
-            f"torch sees no GPU: {why_no_gpu()}. {config.steps:,} steps would take months on a CPU. "
-            "If you mean that, add --device cpu."
-        )
-    if precision == "fp16" and device.type == "cpu":
-        raise BassError("fp16 needs a GPU: run again with --set training.precision=fp32, or bf16.")
-    return device, precision
-
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #26800865
-def loader_workers(config: TrainingConfig, device: torch.device) -> int:
-    """How many processes load the data for each device. By default a GPU gets up to four, as the cores allow."""
-    if config.loader_workers is not None:
-        return config.loader_workers
-    cores = loky.cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return 0 if device.type == "cpu" or sys.platform != "linux" else min(max(cores - 1, 1), 4)
-
-
-def _device_arguments(config: TrainingConfig, processes: int) -> dict[str, object]:
-    device, precision = device_and_precision(config)
-    return {
-        "bf16": precision == "bf16",
-        "fp16": precision == "fp16",
-        "use_cpu": device.type == "cpu",
-        "ddp_backend": "gloo" if device.type == "cpu" and processes > 1 else None,
-        "dataloader_num_workers": (workers := loader_workers(config, device)),
-        "dataloader_multiprocessing_context": "fork" if workers and sys.platform == "linux" else None,
-        "accelerator_config": {"non_blocking": device.type == "cuda"},
-        "dataloader_pin_memory": device.type == "cuda",
-        "activation_checkpointing": config.gradient_checkpointing,
-        "full_determinism": config.deterministic,
-    }
-
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #4125ab09
-def _sizes_at_once(config: TrainingConfig, processes: int, most: int | None) -> list[int]:
-    """The numbers of documents into which a process can divide its share of a step."""
-    share, rest = divmod(config.batch_size, processes)
-    if rest:
-        raise BassError(f"A batch of {config.batch_size} cannot be divided among {processes} processes.")
-    return [size for size in range(1, (most or share) + 1) if share % size == 0]
-
-
-def _batch_arguments(config: TrainingConfig, processes: int) -> dict[str, object]:
-    at_once = max(_sizes_at_once(config, processes, config.device_batch_size or 8))
-    return {
-        "per_device_train_batch_size": at_once,
-        "per_device_eval_batch_size": at_once,
-        "gradient_accumulation_steps": config.batch_size // processes // at_once,
-        "train_sampling_strategy": "sequential",
-        "remove_unused_columns": False,
-    }
-
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #76458989
-def _logging_arguments(config: TrainingConfig) -> dict[str, object]:
-    trackers = config.report_to.replace(",", " ").split()
-    installed = get_available_reporting_integrations() if trackers else []
-    for tracker in trackers:
-        if not installed:
-            raise BassError(f"The tracker '{tracker}' is not installed: install it, or --set training.report_to=")
-        check_name("or uninstalled tracker", tracker, installed)
-    return {
-        "logging_steps": config.log_every,
-        "logging_first_step": True,
-        "logging_nan_inf_filter": False,
-        "report_to": trackers,
-        "disable_tqdm": True,
-    }
-
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #f5da7d1a
-def _arguments(config: TrainingConfig, folder: Path, validate: bool, has_own_layers: bool = False) -> TrainingArguments:
-    processes = int(os.environ.get("WORLD_SIZE", 1))
-    arguments = TrainingArguments(
-        output_dir=str(folder),
-        max_steps=config.steps,
-        max_grad_norm=config.max_grad_norm,
-        seed=config.seed,
-        save_steps=config.save_every,
-        eval_strategy="steps" if validate else "no",
-        eval_steps=config.validate_every,
-        ddp_find_unused_parameters=has_own_layers,  # which may leave a part of the usual layer idle
-        **_batch_arguments(config, processes),
-        **_device_arguments(config, processes),
-        **_logging_arguments(config),
-    )
-    arguments._n_gpu = min(arguments.n_gpu, 1)
-    if not arguments.bf16 and not arguments.fp16:
-        arguments.mixed_precision = "no"  # or `accelerate launch` would overrule fp32
-    return arguments
-
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #c023
-def check_training(config: TrainingConfig) -> None:
-    """Refuse settings that this machine cannot train with."""
-    processes = int(os.environ.get("WORLD_SIZE", 1))
-    if (config.copy_steps or 0) >= config.steps:
-        raise BassError(
-            f"training.steps includes the {config.copy_steps:,} of training.copy_steps: raise the first, "
-            "or lower the second (null for none)."
-        )
-    _batch_arguments(config, processes)
-    _device_arguments(config, processes)
-    _logging_arguments(config)
-
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #c025
-def _batch(items: Sequence[ModelInput], config: BassConfig, for_cpu: bool) -> dict[str, Any]:
-    if torch.utils.data.get_worker_info():
-        heed_only_the_parent()
-    most = (config.max_input_tokens, config.learned_positions or None)
-    batch = collate(items, config.pad_token_id, 1 if for_cpu else 64, most)
-    return batch if for_cpu else {**batch, "attention_mask": batch["attention_mask"].numpy()}
-
-
-def collator(config: BassConfig, device: torch.device) -> Callable[[Sequence[ModelInput]], dict[str, Any]]:
-    """How to make a batch for this model on this device."""
-    return partial(_batch, config=config, for_cpu=device.type == "cpu")
-
-# %% ../../nbs/toolkit/runs/07_trainer.ipynb #4d268404
-def _size_that_fits(model: Bass, splits: Sequence[Sequence[ModelInput]], config: TrainingConfig) -> int:
-    sizes = _sizes_at_once(config, PartialState().num_processes, config.device_batch_size)
-    if config.gradient_checkpointing:
-        model.gradient_checkpointing_enable()
-    collate, precision = collator(model.config, model.device), resolved_precision(config)
-    fitting = min(gather_object([largest_that_fits(model, worst_input(*splits), sizes, collate, precision)]))
-    if config.device_batch_size and fitting < max(sizes):
-        raise BassError(
-            f"The GPU's memory would not hold {max(sizes)} of the longest documents. Set training.device_batch_size "
-            f"to {fitting}, or to null for as many as fit."
-        )
-    return fitting
-
 # %% ../../nbs/toolkit/runs/07_trainer.ipynb #525d0c71
 _FOR_LESS_MEMORY = (
     "lower training.device_batch_size, or set training.gradient_checkpointing=true. With either, the same --out resumes"
@@ -365,15 +220,15 @@ def fit_from_checkpoint(
         raise BassError("There is no training document with a summary.")
     model.config.label_smoothing = config.label_smoothing
     has_own_layers = bool(model.config.decoder_layer or model.config.graph_layer)
-    arguments = _arguments(config, folder, len(validation) > 0, has_own_layers)
+    arguments = trainer_arguments(config, folder, len(validation) > 0, has_own_layers)
     with ExitStack() as stack:
         stack.enter_context(if_memory_runs_out(_FOR_LESS_MEMORY))
         model.to(arguments.device)
         if config.freeze_encoder:
             stack.enter_context(frozen(model.text_encoder))
         if arguments.device.type not in ("cpu", "mps"):  # which would swap, where a GPU refuses
-            config = replace(config, device_batch_size=_size_that_fits(model, [training, validation], config))
-            vars(arguments).update(_batch_arguments(config, arguments.world_size))
+            config = replace(config, device_batch_size=size_that_fits(model, [training, validation], config))
+            vars(arguments).update(batch_arguments(config, arguments.world_size))
         _announce(arguments, config)
         trainer = _Trainer(
             model,

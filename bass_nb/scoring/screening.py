@@ -141,7 +141,7 @@ class Estimate(NamedTuple):
     interval: list[float]
 
     def __repr__(self) -> str:
-        return "{:.1f} ({:.1f} to {:.1f})".format(self.mean, *self.interval)
+        return "{:z.1f} ({:z.1f} to {:z.1f})".format(self.mean, *self.interval)
 
 
 def _estimate(values: np.ndarray) -> Estimate:

@@ -25,7 +25,8 @@ from bass_nb.decoding import SearchConfig, beam_search
 from bass_nb.model import Bass
 from bass_nb.models.edges import Edges
 from bass_nb.runs.dataset import Split, to_row, write_rows
-from bass_nb.runs.trainer import collator, fit, loader_workers, resolved_precision
+from bass_nb.runs.trainer import fit
+from bass_nb.runs.trainer_arguments import collator, loader_workers, resolved_precision
 from bass_nb.runs.worst_batch import worst_input
 from bass_nb.support.devices import choose_device
 from bass_nb.support.formats import Record, versioned

@@ -27,7 +27,8 @@ from bass_nb.decoding import SearchConfig, beam_search
 from bass_nb.models.edges import Edges
 from bass_nb.models.long_inputs import node_means
 from bass_nb.runs.probes import probe
-from bass_nb.runs.trainer import collator, fit
+from bass_nb.runs.trainer import fit
+from bass_nb.runs.trainer_arguments import collator
 from bass_nb.support.pretrained import load_tokenizer
 from bass_nb.systems import SYSTEMS, build_model
 from bass_nb.training import make_optimizer
@@ -169,7 +170,9 @@ def trained(model, device=DEVICE, **changes):
         patch.dict(os.environ, ACCELERATE_TORCH_DEVICE=str(device)),
         patch.object(TrainingArguments, "device", property(lambda self: self._setup_devices and device)),
         patch.multiple(
-            "bass_nb.runs.trainer", choose_device=lambda _: torch.device(device.type), TrainingArguments=as_for_cuda
+            "bass_nb.runs.trainer_arguments",
+            choose_device=lambda _: torch.device(device.type),
+            TrainingArguments=as_for_cuda,
         ),
         patch("transformers.Trainer._save_checkpoint"),  # safetensors cannot read this device
         patch("bass_nb.runs.trainer.seal"),
