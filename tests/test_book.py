@@ -1,5 +1,6 @@
 """The notebooks as a reader meets them."""
 
+import ast
 import re
 from unittest.mock import patch
 
@@ -45,6 +46,27 @@ def test_every_module_has_its_notebook():
 def test_the_readmes_links_lead_somewhere():
     addresses = re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', (ROOT / "README.md").read_text())
     assert not [address for address in addresses if not (ROOT / address).exists()]
+
+
+def calls_in(address):
+    """The names that the examples under a heading call or look into. Exported cells are no examples."""
+    notebook, _, anchor = address.partition("#")
+    names, is_inside = set(), not anchor
+    for cell in cells_of(ROOT / "nbs/guides" / notebook):
+        if cell.cell_type == "markdown" and (headings := re.findall(r"(?m)^##+ (.*)", cell.source)):
+            is_inside = re.findall(r"[a-z\d]", headings[-1].lower()) == re.findall(r"[a-z\d]", anchor)
+        elif is_inside and cell.cell_type == "code" and "#| export" not in cell.source:
+            for node in ast.walk(ast.parse(cell.source)):
+                if isinstance(node, ast.Call | ast.Subscript):
+                    names.add(ast.unparse(node.func if isinstance(node, ast.Call) else node.value).split(".")[0])
+    return names
+
+
+def test_each_example_of_the_reference_uses_its_name():
+    listing = cells_of(ROOT / "nbs/guides/7_reference.ipynb")[-1].outputs[0].data["text/markdown"]
+    examples = dict(re.findall(r"\.(\w+)\}\*\*.*\[Example\]\((.*)\)", listing))
+    assert not [name for name, address in examples.items() if name not in calls_in(address)]
+    assert {"Summarizer", "build_graph", "build_model", "parse", "run", "ablate", "score"} <= examples.keys()
 
 
 def test_the_published_results_are_small():

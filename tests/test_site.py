@@ -3,6 +3,7 @@
 import importlib
 import pkgutil
 import re
+from collections import Counter
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -68,9 +69,16 @@ def test_figures_have_alt_texts_and_equations_are_rendered(pages):
         assert all(formula.find("math") for formula in page.select("span.math")), path
 
 
-def test_every_page_is_in_the_sidebar(pages):
-    listed = {(SITE / link["href"]).resolve() for link in pages[SITE / "index.html"].select("a.sidebar-link[href]")}
+def test_every_page_is_in_one_of_the_two_sidebars(pages):
+    fronts = (SITE / "index.html", SITE / "toolkit/package.html")
+    links = [(path, link) for path in fronts for link in pages[path].select("a.sidebar-link[href]")]
+    listed = {(path.parent / urlsplit(link["href"]).path).resolve() for path, link in links}
     assert not [path for path, page in pages.items() if path not in listed and page.select("#quarto-sidebar")]
+
+
+def test_no_two_pages_share_a_title(pages):
+    titles = Counter(title.text for page in pages.values() for title in page.select("h1.title"))
+    assert not [title for title, count in titles.items() if count > 1]
 
 
 def test_the_reference_has_every_public_name(pages):
@@ -146,7 +154,8 @@ def test_the_sliders_and_their_effect_share_a_phones_screen(page):
 def test_a_name_leads_to_its_example(page):
     page.goto(ADDRESS + "guides/reference.html")
     page.locator("li", has=page.locator("[id='bass_nb.usg.build_graph']")).get_by_role("link", name="Example").click()
-    expect(page.locator(":target h2")).to_contain_text("build_graph")
+    expect(page.locator("main")).to_contain_text("build_graph(")
+    expect(page.locator(":target")).to_be_in_viewport()
 
 
 def test_a_figure_opens_large(page):
@@ -160,3 +169,33 @@ def test_the_theme_follows_the_system(page):
         page.emulate_media(color_scheme=scheme)
         page.goto(ADDRESS + "index.html")
         expect(page.locator(f"body.quarto-{scheme}")).to_be_attached()
+
+
+def test_the_first_sidebar_fits_one_screen(page):
+    page.goto(ADDRESS + "index.html")
+    shown = [text.strip() for text in page.locator("#quarto-sidebar .menu-text:visible").all_text_contents()]
+    assert shown == ["Start here", "Guides", "The method", "Findings", "Benchmarks and toolkit"]
+
+
+def test_the_chapters_code_fits_a_small_laptop(page):
+    page.set_viewport_size({"width": 1280, "height": 800})
+    for notebook in sorted((ROOT / "nbs").glob("[0-9]*.ipynb")):
+        page.goto(f"{ADDRESS}{notebook.stem.partition('_')[2]}.html")
+        boxes = page.locator("main :is(div.sourceCode, pre.sourceCode)")
+        assert not boxes.evaluate_all("boxes => boxes.some(box => box.scrollWidth > box.clientWidth + 1)"), notebook
+
+
+def test_no_link_in_a_table_breaks_inside_a_word_on_a_phone(page):
+    page.set_viewport_size(PHONE)
+    page.goto(ADDRESS + "index.html")
+    lines = page.locator("main td a").evaluate_all("links => links.map(a => [a.textContent, a.getClientRects().length])")
+    assert lines and not [text for text, count in lines if count > len(re.split("[ -]", text))]
+
+
+def test_the_patents_viewer_follows_the_toggle(page):
+    page.emulate_media(color_scheme="null")
+    page.goto(ADDRESS + "patent.html")
+    viewer = page.frame_locator("iframe.explorer").locator("body")
+    expect(viewer).to_have_css("background-color", "rgb(255, 255, 255)")
+    page.locator(".quarto-color-scheme-toggle").first.click()
+    expect(viewer).to_have_css("background-color", "rgb(21, 27, 33)")

@@ -40,7 +40,7 @@ PAGES = {
     "graph-task": Page("quality/1_graph_task", "made up", 0.02),
     "laptop": Page("quality/2_laptop", "uspto", 4),
     "reading": Page("quality/3_reading", "uspto, bigpatent-1, billsum, cnndm, multinews", 1.5),
-    "blocking": Page("quality/4_blocking", "uspto, gum, billsum, bigpatent-2, cnndm", 2),
+    "blocking": Page("quality/4_blocking", "uspto, gum, billsum, bigpatent-2, cnndm", 1),
     "faithfulness": Page("quality/5_faithfulness", "qags", 0.15),
     "patent": Page("15_patent", "the models of `make demo` and of the page shortfall", 0.02),
     "cost": Page("benchmarks/1_cost", "bigpatent-1", 0.5),
