@@ -18,9 +18,8 @@ from .support.errors import check_name
 
 # %% ../nbs/06_attention.ipynb #fe299036
 def _repeated(product: Callable[[Tensor, Tensor], Tensor], normalised: Tensor, omega: float, steps: int) -> Tensor:
-    matrix = identity = torch.eye(normalised.shape[-1], dtype=normalised.dtype, device=normalised.device).expand_as(
-        normalised
-    )
+    identity = torch.eye(normalised.shape[-1], dtype=normalised.dtype, device=normalised.device)
+    matrix = identity.expand_as(normalised)
     for _ in range(steps):
         matrix = omega * product(normalised, matrix) + (1 - omega) * identity
     return matrix

@@ -188,7 +188,8 @@ def test_the_chapters_code_fits_a_small_laptop(page):
 def test_no_link_in_a_table_breaks_inside_a_word_on_a_phone(page):
     page.set_viewport_size(PHONE)
     page.goto(ADDRESS + "index.html")
-    lines = page.locator("main td a").evaluate_all("links => links.map(a => [a.textContent, a.getClientRects().length])")
+    links = page.locator("main td a")
+    lines = links.evaluate_all("links => links.map(a => [a.textContent, a.getClientRects().length])")
     assert lines and not [text for text, count in lines if count > len(re.split("[ -]", text))]
 
 

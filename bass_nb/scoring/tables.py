@@ -349,7 +349,7 @@ def graph_sentence(counts: Mapping[str, int]) -> str:
     return (
         f"A graph has {cells['nodes']} nodes and {cells['edges']} edges on average. {cells['several mentions']} of "
         f"the nodes have several mentions, and {cells['tokens covered']} of the tokens are in a node. "
-        f"{cells['no edge']} documents have no edge, and {cells['no chain']} have no chain.{lost}"
+        f"Documents with no edge: {cells['no edge']}. With no chain: {cells['no chain']}.{lost}"
     )
 
 # %% ../../nbs/toolkit/scoring/09_tables.ipynb #c025
