@@ -141,7 +141,8 @@ class Estimate(NamedTuple):
     interval: list[float]
 
     def __repr__(self) -> str:
-        return "{:z.1f} ({:z.1f} to {:z.1f})".format(self.mean, *self.interval)
+        mean, low, high = (format(value, "z.1f") for value in (self.mean, *self.interval))  # never -0.0
+        return f"{mean} ({low} to {high})"
 
 
 def _estimate(values: np.ndarray) -> Estimate:
