@@ -223,6 +223,8 @@ def _run_all(request: _Request, tasks: Sequence[RunTask]) -> None:
     at_once = max(min(request.jobs, len(tasks)), 1)
     in_a_worker = partial(_in_a_worker, max(loky.cpu_count() // at_once, 1), _REGISTRIES)
     work = in_a_worker if at_once > 1 else partial(run_record, workers=request.workers)
+    if at_once > 1:
+        _log.info(f"Carrying out {len(tasks)} runs, {at_once} at a time. Each is reported when it ends.")
     with CACHE.shared():
         for task, record in in_workers(work, tasks, at_once, one_gpu_each(at_once), "--jobs"):
             request.records.write(task.run.name, record)

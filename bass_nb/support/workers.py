@@ -37,6 +37,7 @@ def _follow_parent(parent: int) -> None:
 # %% ../../nbs/toolkit/support/6_workers.ipynb #54420724
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+_MAY_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}  # loky would take a growing cache for a leak, and restart the worker
 
 
 def in_workers(
@@ -56,7 +57,7 @@ def in_workers(
         yield from ((job, task(job)) for job in to_come)
         return
     start = partial(loky.ProcessPoolExecutor, initializer=_follow_parent, initargs=(os.getpid(),))
-    slots = [start(1, env=own) for own in environments] or [start(workers)] * (2 * workers)
+    slots = [start(1, env=_MAY_GROW | own) for own in environments] or [start(workers, env=_MAY_GROW)] * (2 * workers)
     try:
         waiting = {pool.submit(task, job): (pool, job) for pool, job in zip(slots, to_come, strict=False)}
         while waiting:
