@@ -307,4 +307,5 @@ def _shuffled_oracle(parsed: Parse, reference: str) -> nx.MultiDiGraph:
 
 
 _CONTROLS = {"shuffled": _shuffled, "oracle": Oracle(_oracle), "oracle-shuffled": Oracle(_shuffled_oracle)}
-VARIANTS.update(_CONTROLS | VARIANTS)  # running this page replaces none
+for _name, _control in _CONTROLS.items():
+    VARIANTS.setdefault(_name, _control)

@@ -87,8 +87,11 @@ def _sizes_at_once(config: TrainingConfig, processes: int, most: int | None) -> 
     return [size for size in range(1, (most or share) + 1) if share % size == 0]
 
 
+_AT_ONCE_ON_A_CPU = 8  # a GPU's number is found by a trial
+
+
 def batch_arguments(config: TrainingConfig, processes: int) -> dict[str, object]:
-    at_once = max(_sizes_at_once(config, processes, config.device_batch_size or 8))
+    at_once = max(_sizes_at_once(config, processes, config.device_batch_size or _AT_ONCE_ON_A_CPU))
     return {
         "per_device_train_batch_size": at_once,
         "per_device_eval_batch_size": at_once,

@@ -44,7 +44,7 @@ def _fits(model: Bass, batch: dict[str, Tensor], precision: str) -> bool:
     kind = torch.float16 if precision == "fp16" else torch.bfloat16
     try:
         learning = sum(weight.numel() for weight in model.parameters() if weight.requires_grad)
-        _held = torch.empty(4 * learning, device=model.device)
+        _reserved = torch.empty(4 * learning, device=model.device)  # held until the trial ends
         batch = {name: own.to(model.device) if torch.is_tensor(own) else own for name, own in batch.items()}
         with torch.autocast(model.device.type, kind, enabled=precision != "fp32"):
             loss = model.train()(**batch).loss
