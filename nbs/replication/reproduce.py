@@ -36,7 +36,7 @@ PAGES = {
     "control": Page("replication/6_control", "uspto", 0.03),
     "long": Page("replication/7_long_inputs", "uspto-large", 5, ("long",)),
     "salience": Page("replication/8_salience", "gum-whole", 0.2),
-    "pretrained": Page("replication/9_pretrained", "uspto", 7, ("adapt",)),
+    "pretrained": Page("replication/9_pretrained", "uspto, dialogsum, dialogsum-outputs", 10, ("adapt", "dialogues")),
     "graph-task": Page("quality/1_graph_task", "made up", 0.02),
     "laptop": Page("quality/2_laptop", "uspto", 4),
     "reading": Page("quality/3_reading", "uspto, bigpatent-1, billsum, cnndm, multinews", 1.5),
